@@ -1,0 +1,63 @@
+"""A quantized, embedded inference runtime for the softmax family."""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from .backends.registry import available_backends
+from .core.errors import ArgumentError, BackendError, Error
+from .core.model import Model
+from .core.qtensor import QTensor, quantize
+from .core.tensor_info import TensorInfo
+from .ops.dense import log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
+from .ops.planning import plan
+from .ops.plans import Plan
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that a board pays only for what it calls.
+_LAZY = {
+    "ops.scatter": (
+        "scatter_softmax",
+        "scatter_log_softmax",
+        "scatter_logsumexp",
+        "scatter_softmax_grad",
+        "scatter_log_softmax_grad",
+    ),
+    "ops.segment": ("segment_softmax", "segment_log_softmax"),
+    "ops.sparse": ("sparse_softmax", "sparse_log_softmax"),
+    "core.sparse": ("CsrTensor", "CooTensor"),
+    "graph.network": ("Network",),
+    "formats.onnx": ("import_onnx", "export_onnx"),
+    "formats.vespa": ("to_vespa",),
+    "tflite.delegate": ("delegate_path",),
+    "loading": ("load",),
+}
+
+__all__ = [
+    "ArgumentError",
+    "BackendError",
+    "Error",
+    "Model",
+    "Plan",
+    "QTensor",
+    "TensorInfo",
+    "available_backends",
+    "log_softmax",
+    "log_softmax_grad",
+    "logsumexp",
+    "plan",
+    "quantize",
+    "softmax",
+    "softmax_grad",
+    "top_k",
+]
+
+
+def __getattr__(name: str) -> _typing.Any:
+    for module, names in _LAZY.items():
+        if name in names:
+            value = globals()[name] = getattr(_importlib.import_module(f".{module}", __name__), name)
+            return value
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,73 @@
+"""A workload that is one call into the C library."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any
+
+from ...core.arrays import HostArray
+from ..protocols import Workload
+from .library import NativePlan, check, ffi, mask_struct, new_workspace, workspace
+
+_pointer = ffi.from_buffer
+_NO_MASK = (ffi.NULL,)
+
+
+class NativeWorkload(Workload):
+    """Calls `entry(plan, outer, *inputs, *outputs, mask, workspace)`, the form of every `es_run` function.
+
+    `outer` is the product of the first `leading_rank` sizes of the last input.
+    """
+
+    def __init__(self, plan: NativePlan, entry: Any, leading_rank: int) -> None:
+        self._plan, self._entry, self._leading_rank = plan, entry, leading_rank
+
+    @property
+    def kernel(self) -> str:
+        return self._plan.kernel
+
+    def run(
+        self,
+        inputs: Sequence[HostArray],
+        outputs: Sequence[HostArray],
+        mask: HostArray | None = None,
+        stream: Any = None,
+    ) -> None:
+        plan, shape = self._plan, inputs[-1].shape
+        masks = _NO_MASK if mask is None else mask_struct(mask, shape)
+        status = self._entry(
+            plan.handle,
+            prod(shape[: self._leading_rank]),
+            *map(_pointer, inputs),
+            *map(_pointer, outputs),
+            masks[0],
+            workspace(plan.workspace_size),
+        )
+        if status:
+            check(status)
+
+    def bind(
+        self,
+        inputs: Sequence[HostArray],
+        outputs: Sequence[HostArray],
+        mask: HostArray | None = None,
+        stream: Any = None,
+    ) -> Callable[[], object]:
+        plan, shape = self._plan, inputs[-1].shape
+        masks = _NO_MASK if mask is None else mask_struct(mask, shape)
+        call = partial(
+            self._entry,
+            plan.handle,
+            prod(shape[: self._leading_rank]),
+            *map(_pointer, (*inputs, *outputs)),
+            masks[0],
+            new_workspace(plan.workspace_size),
+        )
+
+        def step(_kept_alive: object = masks) -> None:
+            if status := call():
+                check(status)
+
+        return step

@@ -1,0 +1,74 @@
+"""The three things that a backend supplies: itself, its workloads and, off the host, its device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Protocol
+
+from ..core.arrays import Array
+from ..core.descriptors import Operation
+from ..core.dtypes import DType
+
+
+class Workload(Protocol):
+    """One prepared operation. It never changes, so threads may share it.
+
+    The arrays match the operation's TensorInfos, are C-contiguous and not empty,
+    and live on the backend's device. An output is either an input's very buffer
+    or apart from every input. `mask` is boolean and has the input's rank; a
+    dimension of size 1 broadcasts, and its strides may be anything.
+    """
+
+    @property
+    def kernel(self) -> str:
+        """The name of the code that runs."""
+
+    def run(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], mask: Array | None = None, stream: Any = None
+    ) -> None:
+        """Compute `outputs` from `inputs`."""
+
+    def bind(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], mask: Array | None = None, stream: Any = None
+    ) -> Callable[[], object]:
+        """A call that runs on these arrays and keeps them alive. Subclasses inherit this one."""
+        return partial(self.run, inputs, outputs, mask, stream)
+
+
+class Device(Protocol):
+    """Memory that is not the host's. Its arrays have `shape`, `dtype`, `reshape` and the DLPack methods."""
+
+    @property
+    def name(self) -> str:
+        """Such as "cuda"."""
+
+    def empty(self, shape: tuple[int, ...], dtype: DType, stream: Any = None) -> Array:
+        """A new C-contiguous array on the device."""
+
+    def view(self, array: Array, stream: Any = None) -> Array:
+        """Borrow another library's device array, made safe to use on `stream`."""
+
+    def copy(self, source: Array, destination: Array, stream: Any = None) -> None:
+        """Copy between arrays of one shape and type; either may be a NumPy array."""
+
+
+class Backend(Protocol):
+    """Turns operations into workloads. Its factory raises BackendError where it cannot run at all."""
+
+    @property
+    def name(self) -> str:
+        """The name that `backend=` selects."""
+
+    @property
+    def device(self) -> Device | None:
+        """Where its workloads' arrays live; None for NumPy arrays on the host."""
+
+    def describe(self) -> str:
+        """One line on what it runs on."""
+
+    def why_unsupported(self, operation: Operation) -> str | None:
+        """The reason that a user sees, or None if `create_workload` takes this operation."""
+
+    def create_workload(self, operation: Operation) -> Workload:
+        """Do all the work that does not depend on the values."""

@@ -1,0 +1,1 @@
+"""The vocabulary that every other layer shares: types, tensors, descriptors and errors."""

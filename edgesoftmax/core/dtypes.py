@@ -1,0 +1,61 @@
+"""The storage types, held as NumPy dtypes in native byte order."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from .errors import ArgumentError
+from .extras import import_extra
+
+DType = np.dtype[Any]
+
+FLOAT_NAMES = ("float64", "float32", "float16", "bfloat16")
+QUANTIZED_NAMES = ("int8", "uint8", "int16")
+STORAGE_NAMES = FLOAT_NAMES + QUANTIZED_NAMES
+
+FLOAT32: DType = np.dtype("float32")
+FLOAT64: DType = np.dtype("float64")
+INT64: DType = np.dtype("int64")
+
+
+def as_dtype(spec: Any, argument: str = "dtype") -> DType:
+    """Read a name, a NumPy type or a PyTorch type."""
+    if type(spec).__module__ == "torch":
+        spec = str(spec).removeprefix("torch.")
+    if isinstance(spec, str) and spec == "bfloat16":
+        spec = import_extra("ml_dtypes", "bfloat16", "bfloat16").bfloat16
+    try:
+        dtype: DType = np.dtype(spec)
+    except (TypeError, ValueError, SyntaxError):
+        raise ArgumentError(f"{argument} {spec!r} is not a type; use one of {', '.join(STORAGE_NAMES)}") from None
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def as_storage_dtype(spec: Any, argument: str = "dtype") -> DType:
+    """Read a type that the operations can decode and encode."""
+    dtype = as_dtype(spec, argument)
+    if name_of(dtype) not in STORAGE_NAMES:
+        raise ArgumentError(f"{argument} is {dtype}; use one of {', '.join(STORAGE_NAMES)}")
+    return dtype
+
+
+@lru_cache(maxsize=64)
+def name_of(dtype: DType) -> str:
+    """`dtype.name`, which NumPy otherwise rebuilds in Python on every access."""
+    return dtype.name
+
+
+def is_float(dtype: DType) -> bool:
+    return name_of(dtype) in FLOAT_NAMES
+
+
+def is_quantized(dtype: DType) -> bool:
+    return name_of(dtype) in QUANTIZED_NAMES
+
+
+def integer_range(dtype: DType) -> tuple[int, int]:
+    limits = np.iinfo(dtype)
+    return int(limits.min), int(limits.max)

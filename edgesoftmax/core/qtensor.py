@@ -1,0 +1,130 @@
+"""Quantized tensors, and how to make one from floats."""
+
+from __future__ import annotations
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from .arguments import as_axis
+from .arrays import HOST, Array, HostArray, as_array, device_of
+from .dtypes import QUANTIZED_NAMES, DType, as_dtype, integer_range, is_float, is_quantized, name_of
+from .errors import ArgumentError
+from .quantization import MIN_SCALE, Quantization, Scale, ZeroPoint, as_quantization, to_stored
+
+
+class QTensor:
+    """int8, uint8 or int16 values that stand for `(data - zero_point) * scale`.
+
+    It views `data` without a copy. With `channel_axis`, `scale` and `zero_point`
+    hold one value for each index of that axis.
+    """
+
+    __slots__ = ("_data", "_quantization")
+
+    def __init__(self, data: Any, scale: Any, zero_point: Any = 0, channel_axis: int | None = None) -> None:
+        self._data = as_array(data, "data")
+        if not is_quantized(self.dtype):
+            raise ArgumentError(
+                f"data is {self.dtype}; a QTensor holds {', '.join(QUANTIZED_NAMES)}. For floats, call quantize"
+            )
+        self._quantization = as_quantization(self.shape, self.dtype, scale, zero_point, channel_axis)
+
+    @property
+    def data(self) -> Array:
+        return self._data
+
+    @property
+    def scale(self) -> Scale:
+        return self._quantization.scale
+
+    @property
+    def zero_point(self) -> ZeroPoint:
+        return self._quantization.zero_point
+
+    @property
+    def channel_axis(self) -> int | None:
+        return self._quantization.channel_axis
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self._data.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return as_dtype(self._data.dtype)
+
+    def dequantize(self) -> HostArray:
+        """The real values, as float32."""
+        data = _on_host(self._data, "this QTensor")
+        scale, zero_point = self._quantization.broadcast(data.ndim)
+        with np.errstate(over="ignore"):
+            return np.asarray((data - zero_point) * scale, np.float32)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise ArgumentError("a QTensor is not an array; use .data for its integers or .dequantize() for reals")
+
+    def __repr__(self) -> str:
+        channel = "" if self.channel_axis is None else f", channel_axis={self.channel_axis}"
+        return f"QTensor({self._data!r}, scale={self.scale}, zero_point={self.zero_point}{channel})"
+
+
+def label(data: Array, quantization: Quantization | None) -> Array | QTensor:
+    """Attach parameters that were checked before, at no cost. Without any, `data` stays as it is."""
+    if quantization is None:
+        return data
+    tensor = QTensor.__new__(QTensor)
+    tensor._data, tensor._quantization = data, quantization
+    return tensor
+
+
+def unlabel(tensor: Any, argument: str = "x") -> tuple[Array, Quantization | None]:
+    """Split a QTensor, or anything that can be an array, into its array and its parameters."""
+    if isinstance(tensor, QTensor):
+        return tensor._data, tensor._quantization
+    return as_array(tensor, argument), None
+
+
+def quantize(x: Any, dtype: Any, scale: Any = None, zero_point: Any = None, channel_axis: int | None = None) -> QTensor:
+    """Round floats to int8, uint8 or int16, saturating.
+
+    Without `scale`, the parameters cover the finite values and 0; int16 is symmetric.
+    With `scale` alone, the zero point is 0. NaN and -inf become the lowest integer.
+    """
+    stored_type = as_dtype(dtype)
+    if not is_quantized(stored_type):
+        raise ArgumentError(f"dtype is {stored_type}; quantize to one of {', '.join(QUANTIZED_NAMES)}")
+    values = _on_host(as_array(x), "x")
+    if values.dtype.kind not in "iuf" and not is_float(values.dtype):
+        raise ArgumentError(f"x is {values.dtype}; quantize takes real numbers")
+    reals = values.astype(np.float64)
+    if scale is None:
+        if zero_point is None and name_of(stored_type) == "int16":
+            zero_point = 0
+        scale, zero_point = _fit(reals, stored_type, zero_point, channel_axis)
+    quantization = as_quantization(reals.shape, stored_type, scale, zero_point, channel_axis)
+    return QTensor(to_stored(reals, stored_type, quantization), *quantization)
+
+
+def _fit(reals: HostArray, dtype: DType, zero_point: Any, channel_axis: int | None) -> tuple[Any, Any]:
+    """The finest scale that covers the values, around `zero_point` if there is one."""
+    kept = None if channel_axis is None else as_axis(channel_axis, reals.ndim, "channel_axis")
+    axes = tuple(axis for axis in range(reals.ndim) if axis != kept)
+    finite = np.isfinite(reals)
+    below = -reals.min(axes, initial=0.0, where=finite)
+    above = reals.max(axes, initial=0.0, where=finite)
+    low, high = integer_range(dtype)
+    if zero_point is None:
+        scale = below / (high - low) + above / (high - low)
+    else:
+        centre = np.array(as_quantization(reals.shape, dtype, 1.0, zero_point, kept).zero_point)
+        lowest = -high if name_of(dtype) == "int16" else low
+        scale = np.maximum(below / np.maximum(centre - lowest, 1), above / np.maximum(high - centre, 1))
+    scale = np.where(scale > 0, np.maximum(scale, MIN_SCALE), 1.0)
+    return scale, np.rint(below / scale) + low if zero_point is None else zero_point
+
+
+def _on_host(array: Array, what: str) -> HostArray:
+    if device_of(array) != HOST:
+        raise ArgumentError(f"{what} is in {device_of(array)} memory; copy it to the host first")
+    return np.asarray(array)
