@@ -1,0 +1,3 @@
+#include "kernels/kernels.h"
+
+const es_kernel *const ES_NAME(dense_kernels)[] = {NULL};

@@ -1,0 +1,124 @@
+/* Softmax of per-channel input, for when (q - zero_point) * scale has more bits than the result
+ * can afford to lose to a double: a float64 output, or huge logits. All other per-channel input
+ * is decoded to double and takes the vector kernels. */
+#include <math.h>
+
+#include "decoders/decoders.h"
+#include "portable.h"
+
+/* Beyond this, half an ulp of z as a double could show in a float32 result. */
+#define LARGEST_SAFE_Z 0x1p27
+
+typedef struct row {
+  const es_job *job;
+  size_t first;  /* the index of its first element */
+  double origin; /* its largest value, rounded */
+  double top;    /* what that rounding left over */
+} row;
+
+static bool accepts(const es_plan *plan, es_needs *needs) {
+  (void)needs;
+  const es_tensor_info *in = &plan->input;
+  if (!in->channels || !es_is_softmax(plan->descriptor.op) || plan->descriptor.groups) return false;
+  double scale = 0;
+  for (size_t i = 0; i < in->channels; i++) scale = in->scales[i] > scale ? in->scales[i] : scale;
+  return plan->output.type == ES_FLOAT64 ||
+         fabs(plan->descriptor.beta) * scale * 65535 > LARGEST_SAFE_Z;
+}
+
+static size_t index_of(const row *r, size_t i) {
+  return r->first + i * r->job->plan->descriptor.inner;
+}
+
+static bool is_kept(const row *r, size_t i) {
+  uint8_t keep;
+  return !r->job->mask || *es_mask_read(r->job->mask, index_of(r, i), 1, &keep);
+}
+
+static double load(es_type type, const char *tensor, size_t index) {
+  switch (type) {
+#define LOAD(name, constant, stored_type)                                                          \
+  case constant: {                                                                                 \
+    stored_type stored;                                                                            \
+    memcpy(&stored, tensor + index * sizeof stored, sizeof stored);                                \
+    return es_decode_##name(stored);                                                               \
+  }
+    ES_EACH_TYPE(LOAD)
+  }
+  return NAN;
+}
+
+static void store(const es_tensor_info *out, char *tensor, size_t index, double value) {
+  size_t channel = out->channels ? es_channel_of(out, index) : 0;
+  if (out->channels)
+    value = value / out->scales[channel] + out->zero_points[channel];
+  else if (es_is_quantized(out->type))
+    value = value / out->scale + out->zero_point;
+  switch (out->type) {
+#define STORE(name, constant, stored_type)                                                         \
+  case constant: {                                                                                 \
+    stored_type stored = es_encode_##name(value);                                                  \
+    memcpy(tensor + index * sizeof stored, &stored, sizeof stored);                                \
+    break;                                                                                         \
+  }
+    ES_EACH_TYPE(STORE)
+  }
+}
+
+/* Entry i, with the sign of beta, less the row's origin and top. Steps have 17 bits, so their
+ * products with a 32-bit head of the scale and with its tail are both exact. */
+static double relative(const row *r, size_t i) {
+  if (!is_kept(r, i)) return -INFINITY;
+  const es_plan *plan = r->job->plan;
+  const es_tensor_info *in = &plan->input;
+  size_t index = index_of(r, i), channel = es_channel_of(in, index);
+  double sign = (plan->descriptor.beta > 0) - (plan->descriptor.beta < 0);
+  double steps = sign * (load(in->type, r->job->input, index) - in->zero_points[channel]);
+  double scale = in->scales[channel], split = scale * (0x1p21 + 1), head = split - (split - scale);
+  return (steps * head - r->origin) + steps * (scale - head) - r->top;
+}
+
+static double largest(const row *r) {
+  double best = -INFINITY;
+  for (size_t i = 0; i < r->job->plan->descriptor.length; i++) best = fmax(best, relative(r, i));
+  return best;
+}
+
+static void run_row(row r) {
+  const es_plan *plan = r.job->plan;
+  const size_t length = plan->descriptor.length;
+  const double gain = plan->descriptor.beta ? fabs(plan->descriptor.beta) : 1;
+  r.origin = largest(&r);
+  r.top = largest(&r);
+
+  double rest = 0, lost = 0; /* Kahan's sum, without the first winner */
+  bool seen_winner = false;
+  for (size_t i = 0; i < length; i++) {
+    double d = relative(&r, i), term = (d == 0 && !seen_winner ? 0 : exp(gain * d)) - lost;
+    double sum = rest + term;
+    seen_winner |= d == 0;
+    lost = (sum - rest) - term;
+    rest = sum;
+  }
+  const double log_sum = log1p(rest);
+  const bool log = plan->descriptor.op == ES_LOG_SOFTMAX;
+  for (size_t i = 0; i < length; i++) {
+    double d = gain * relative(&r, i), y = log ? d - log_sum : exp(d) / (1 + rest);
+    store(&plan->output, r.job->output, index_of(&r, i), is_kept(&r, i) ? y : log ? -INFINITY : 0);
+  }
+}
+
+static void run_rows(const es_job *job, size_t first, size_t end, void *scratch) {
+  (void)scratch;
+  const es_descriptor *d = &job->plan->descriptor;
+  for (size_t i = first; i < end; i++)
+    run_row((row){.job = job, .first = i / d->inner * d->length * d->inner + i % d->inner});
+}
+
+static void run(const es_job *job) {
+  const es_descriptor *d = &job->plan->descriptor;
+  es_parallel(job, run_rows, job->outer * d->inner, 32 * d->length); /* about that much slower */
+}
+
+const es_kernel es_per_channel_kernel = {
+    .family = "channels", .takes_mask = true, .accepts = accepts, .run = run};

@@ -1,0 +1,3 @@
+#include "portable.h"
+
+const es_kernel *const es_tflite_kernels[] = {NULL};

@@ -1,0 +1,71 @@
+#include "isa.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct target {
+  bool (*runs_here)(void);
+  const es_catalog *f32, *f64;
+} target;
+
+#define CATALOGS(isa) extern const es_catalog es_catalog_##isa##_f32, es_catalog_##isa##_f64
+#define TARGET(isa) {has_##isa, &es_catalog_##isa##_f32, &es_catalog_##isa##_f64}
+
+CATALOGS(scalar);
+static bool has_scalar(void) { return true; }
+
+#ifdef ES_HAVE_AVX2
+CATALOGS(avx2);
+/* These builtins also check that the OS saves the registers. Every CPU with all four has F16C. */
+static bool has_avx2(void) {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+         __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+}
+#endif
+
+#ifdef ES_HAVE_AVX512
+CATALOGS(avx512);
+static bool has_avx512(void) {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+#endif
+
+/* The best is last. */
+static const target targets[ES_ISA_NEON + 1] = {
+    [ES_ISA_SCALAR] = TARGET(scalar),
+#ifdef ES_HAVE_AVX2
+    [ES_ISA_AVX2] = TARGET(avx2),
+#endif
+#ifdef ES_HAVE_AVX512
+    [ES_ISA_AVX512] = TARGET(avx512),
+#endif
+};
+
+static bool is_known(es_isa isa) { return isa >= ES_ISA_SCALAR && isa <= ES_ISA_NEON; }
+
+int es_isa_supported(es_isa isa) {
+  return is_known(isa) && targets[isa].runs_here && targets[isa].runs_here();
+}
+
+const char *es_isa_name(es_isa isa) {
+  static const char *const names[] = {"unknown", "scalar", "avx2", "avx512", "neon"};
+  return names[is_known(isa) ? isa : 0];
+}
+
+es_status es_isa_default(es_isa *isa) {
+  if (!isa) return ES_ERROR_NULL;
+  const char *wanted = getenv("EDGESOFTMAX_ISA");
+  for (es_isa candidate = ES_ISA_NEON; candidate >= ES_ISA_SCALAR; candidate--) {
+    if (wanted && *wanted && strcmp(wanted, es_isa_name(candidate)) != 0) continue;
+    if (!es_isa_supported(candidate)) continue;
+    *isa = candidate;
+    return ES_OK;
+  }
+  return ES_ERROR_ISA;
+}
+
+const es_catalog *es_isa_catalog(es_isa isa, bool in_double) {
+  return in_double ? targets[isa].f64 : targets[isa].f32;
+}

@@ -1,0 +1,151 @@
+/* Creating and destroying plans. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "float_mode.h"
+#include "isa.h"
+#include "portable/portable.h"
+#include "validate.h"
+
+/* Whether a factor is so far inside float's range that its product with any step is normal. */
+static bool suits_float(double factor) { return factor >= 1e-30 && factor <= 1e30; }
+
+bool es_needs_double(const es_plan *plan) {
+  const es_tensor_info *in = &plan->input, *out = &plan->output;
+  double gain = plan->descriptor.beta ? fabs(plan->descriptor.beta) * in->scale : 1;
+  return in->type == ES_FLOAT64 || out->type == ES_FLOAT64 || in->channels || !suits_float(gain) ||
+         !suits_float(out->scale) || !suits_float(gain / out->scale);
+}
+
+static bool try_kernel(es_plan *plan, const es_kernel *kernel, es_needs *needs) {
+  *needs = (es_needs){0};
+  plan->kernel = kernel->accepts(plan, needs) ? kernel : NULL;
+  return plan->kernel;
+}
+
+static es_status choose_kernel(es_plan *plan, es_needs *needs) {
+  es_descriptor *d = &plan->descriptor;
+  if (d->isa == ES_ISA_DEFAULT ? es_isa_default(&d->isa) : !es_isa_supported(d->isa))
+    return ES_ERROR_ISA;
+  if (!plan->input_slab) return ES_OK; /* empty rows need no kernel */
+
+  const es_catalog *catalog = es_isa_catalog(d->isa, es_needs_double(plan));
+  const es_kernel *const *list = d->groups           ? catalog->grouped
+                                 : es_is_grad(d->op) ? catalog->gradient
+                                                     : catalog->dense;
+  if (d->mode == ES_MODE_TFLITE) {
+    list = es_tflite_kernels;
+    d->isa = ES_ISA_SCALAR;
+  } else if (try_kernel(plan, &es_per_channel_kernel, needs)) {
+    d->isa = ES_ISA_SCALAR;
+    return ES_OK;
+  }
+  for (; *list; list++)
+    if (try_kernel(plan, *list, needs)) return ES_OK;
+  return ES_ERROR_UNSUPPORTED;
+}
+
+static void name_kernel(es_plan *plan) {
+  static const char *const ops[] = {"softmax_",   "log_softmax_",  "logsumexp_",       "top_k_",
+                                    "log_top_k_", "softmax_grad_", "log_softmax_grad_"};
+  static const char *const types[] = {"f64_", "f32_", "f16_", "bf16_", "q8_", "q8_", "q16_"};
+  const char *parts[] = {
+      ops[plan->descriptor.op - ES_SOFTMAX], types[plan->input.type - ES_FLOAT64],
+      plan->kernel ? plan->kernel->family : "empty", "_", es_isa_name(plan->descriptor.isa)};
+  char *next = plan->name, *last = plan->name + sizeof plan->name - 1;
+  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++)
+    for (const char *letter = parts[i]; *letter && next < last;) *next++ = *letter++;
+  *next = '\0';
+}
+
+static size_t channel_bytes(const es_tensor_info *info) {
+  return es_round_up(info->channels * (sizeof(double) + sizeof(int32_t)), ES_ALIGNMENT);
+}
+
+/* Copies the caller's per-channel arrays to `memory`, and returns what follows them. */
+static char *adopt_channels(es_tensor_info *info, char *memory) {
+  if (info->channels) {
+    size_t scale_bytes = info->channels * sizeof(double);
+    info->scales = memcpy(memory, info->scales, scale_bytes);
+    info->zero_points =
+        memcpy(memory + scale_bytes, info->zero_points, info->channels * sizeof(int32_t));
+  }
+  return memory + channel_bytes(info);
+}
+
+/* Everything of a plan but its tables. In memory, the plan comes first, then the per-channel
+ * arrays, then the kernel's state. */
+static es_status draft(const es_descriptor *descriptor, const es_tensor_info *input,
+                       const es_tensor_info *output, es_plan *plan, size_t *bytes) {
+  es_needs needs = {0};
+  es_status status = es_validate(descriptor, input, output, plan);
+  if (!status) status = choose_kernel(plan, &needs);
+  if (status) return status;
+  name_kernel(plan);
+
+  size_t all_threads, workspace;
+  plan->shared_workspace = es_round_up(needs.shared, ES_ALIGNMENT);
+  plan->thread_workspace = es_round_up(needs.thread, ES_ALIGNMENT);
+  *bytes = ES_ALIGNMENT + es_round_up(sizeof *plan, ES_ALIGNMENT) + channel_bytes(&plan->input) +
+           channel_bytes(&plan->output);
+  if (__builtin_mul_overflow(plan->thread_workspace, plan->descriptor.threads, &all_threads) ||
+      __builtin_add_overflow(all_threads, plan->shared_workspace, &workspace) ||
+      __builtin_add_overflow(*bytes, needs.state, bytes) || es_max(workspace, *bytes) > PTRDIFF_MAX)
+    return ES_ERROR_TOO_LARGE;
+  plan->workspace_size = workspace ? workspace + ES_ALIGNMENT : 0;
+  return ES_OK;
+}
+
+es_status es_plan_size(const es_descriptor *descriptor, const es_tensor_info *input,
+                       const es_tensor_info *output, size_t *bytes) {
+  if (!bytes) return ES_ERROR_NULL;
+  es_plan plan = {0};
+  es_float_mode callers = es_enter_kernel_float_mode();
+  es_status status = draft(descriptor, input, output, &plan, bytes);
+  es_set_float_mode(callers);
+  return status;
+}
+
+static es_status create(const es_descriptor *descriptor, const es_tensor_info *input,
+                        const es_tensor_info *output, char *memory, size_t memory_size,
+                        es_plan **created) {
+  es_plan drafted = {0};
+  size_t bytes;
+  es_status status = draft(descriptor, input, output, &drafted, &bytes);
+  if (status) return status;
+  if (!memory) memory = drafted.allocation = malloc(memory_size = bytes);
+  if (!memory || memory_size < bytes) return ES_ERROR_MEMORY;
+
+  memory += -(uintptr_t)memory % ES_ALIGNMENT;
+  es_plan *plan = memcpy(memory, &drafted, sizeof drafted);
+  memory = adopt_channels(&plan->input, memory + es_round_up(sizeof *plan, ES_ALIGNMENT));
+  plan->state = adopt_channels(&plan->output, memory);
+  if (plan->kernel && plan->kernel->prepare) status = plan->kernel->prepare(plan);
+  if (status)
+    es_destroy(plan);
+  else
+    *created = plan;
+  return status;
+}
+
+es_status es_create(const es_descriptor *descriptor, const es_tensor_info *input,
+                    const es_tensor_info *output, void *memory, size_t memory_size,
+                    es_plan **plan) {
+  if (!plan) return ES_ERROR_NULL;
+  *plan = NULL;
+  es_float_mode callers = es_enter_kernel_float_mode();
+  es_status status = create(descriptor, input, output, memory, memory_size, plan);
+  es_set_float_mode(callers);
+  return status;
+}
+
+void es_destroy(es_plan *plan) {
+  if (plan) free(plan->allocation);
+}
+
+size_t es_workspace_size(const es_plan *plan) { return plan ? plan->workspace_size : 0; }
+
+const char *es_kernel_name(const es_plan *plan) { return plan ? plan->name : ""; }
+
+const char *es_version(void) { return ES_VERSION; }

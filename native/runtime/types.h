@@ -1,0 +1,49 @@
+/* Facts about storage types and operations. */
+#ifndef ES_RUNTIME_TYPES_H
+#define ES_RUNTIME_TYPES_H
+
+#include <stdbool.h>
+
+#include "edgesoftmax.h"
+
+static inline size_t es_type_size(es_type type) {
+  return type == ES_FLOAT64                    ? 8
+         : type == ES_FLOAT32                  ? 4
+         : type == ES_INT8 || type == ES_UINT8 ? 1
+                                               : 2;
+}
+
+static inline bool es_is_quantized(es_type type) { return type >= ES_INT8; }
+
+static inline int32_t es_type_min(es_type type) {
+  return type == ES_INT8 ? INT8_MIN : type == ES_UINT8 ? 0 : INT16_MIN;
+}
+
+static inline int32_t es_type_max(es_type type) {
+  return type == ES_INT8 ? INT8_MAX : type == ES_UINT8 ? UINT8_MAX : INT16_MAX;
+}
+
+/* The entry of `scales` and `zero_points` for element `index` of a per-channel tensor. */
+static inline size_t es_channel_of(const es_tensor_info *info, size_t index) {
+  return index / info->channel_stride % info->channels;
+}
+
+static inline bool es_is_softmax(es_op op) { return op == ES_SOFTMAX || op == ES_LOG_SOFTMAX; }
+
+static inline bool es_is_top_k(es_op op) { return op == ES_TOP_K || op == ES_LOG_TOP_K; }
+
+static inline bool es_is_grad(es_op op) {
+  return op == ES_SOFTMAX_GRAD || op == ES_LOG_SOFTMAX_GRAD;
+}
+
+static inline size_t es_min(size_t a, size_t b) { return a < b ? a : b; }
+
+static inline size_t es_max(size_t a, size_t b) { return a > b ? a : b; }
+
+static inline size_t es_divide_up(size_t count, size_t unit) { return (count + unit - 1) / unit; }
+
+static inline size_t es_round_up(size_t count, size_t unit) {
+  return es_divide_up(count, unit) * unit;
+}
+
+#endif
