@@ -1,0 +1,1 @@
+"""TFLite: the delegate, whole models, and a checker for any delegate."""
