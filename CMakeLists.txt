@@ -7,6 +7,10 @@ project(edgesoftmax VERSION ${version} LANGUAGES C)
 option(EDGESOFTMAX_PYTHON "Lay the libraries out as the package _edgesoftmax (needs cffi)" ${SKBUILD})
 option(EDGESOFTMAX_WERROR "Treat warnings as errors" OFF)
 option(EDGESOFTMAX_CUDA "Build the CUDA library" $ENV{EDGESOFTMAX_CUDA})
+option(EDGESOFTMAX_PROGRAMS "Build the self-test, and the program that the Arm tools drive" OFF)
+
+string(COMPARE NOTEQUAL "${CMAKE_SYSTEM_NAME}" Generic EDGESOFTMAX_HAS_OS)
+set(EDGESOFTMAX_TYPES "" CACHE STRING "Types for a small build, such as int8,float32; or all")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -14,7 +18,7 @@ endif()
 set(CMAKE_C_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ${EDGESOFTMAX_HAS_OS})
 
 # What all our C shares. The kernels place each fused multiply-add themselves, to fix the rounding.
 add_library(edgesoftmax_options INTERFACE)
@@ -22,6 +26,10 @@ target_include_directories(edgesoftmax_options INTERFACE . native native/include
 target_compile_options(edgesoftmax_options INTERFACE
   "$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-ffp-contract=off;-fno-math-errno>"
   "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${EDGESOFTMAX_WERROR}>>:-Werror>")
+if(NOT EDGESOFTMAX_HAS_OS)
+  target_compile_definitions(edgesoftmax_options INTERFACE ES_BARE_METAL)
+endif()
 
+include(cmake/c_package.cmake)
 include(cmake/python_package.cmake)
 add_subdirectory(native)

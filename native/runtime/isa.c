@@ -1,7 +1,8 @@
 #include "isa.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "platform.h"
 
 typedef struct target {
   bool (*runs_here)(void);
@@ -32,6 +33,22 @@ static bool has_avx512(void) {
 }
 #endif
 
+#if defined(ES_HAVE_NEON) && defined(__aarch64__)
+CATALOGS(neon);
+static bool has_neon(void) { return true; } /* the 64-bit ABI itself uses its registers */
+
+#elif defined(ES_HAVE_NEON)
+#include <sys/auxv.h>
+/* 32-bit NEON has no doubles. */
+extern const es_catalog es_catalog_neon_f32;
+#define es_catalog_neon_f64 es_catalog_scalar_f64
+/* Fused multiply-add and the float16 conversions came with VFPv4, which a Cortex-A9 lacks. */
+static bool has_neon(void) {
+  const unsigned long needed = 1ul << 12 /* HWCAP_NEON */ | 1ul << 16 /* HWCAP_VFPv4 */;
+  return (getauxval(AT_HWCAP) & needed) == needed;
+}
+#endif
+
 /* The best is last. */
 static const target targets[ES_ISA_NEON + 1] = {
     [ES_ISA_SCALAR] = TARGET(scalar),
@@ -40,6 +57,9 @@ static const target targets[ES_ISA_NEON + 1] = {
 #endif
 #ifdef ES_HAVE_AVX512
     [ES_ISA_AVX512] = TARGET(avx512),
+#endif
+#ifdef ES_HAVE_NEON
+    [ES_ISA_NEON] = TARGET(neon),
 #endif
 };
 
@@ -56,7 +76,7 @@ const char *es_isa_name(es_isa isa) {
 
 es_status es_isa_default(es_isa *isa) {
   if (!isa) return ES_ERROR_NULL;
-  const char *wanted = getenv("EDGESOFTMAX_ISA");
+  const char *wanted = es_environment("EDGESOFTMAX_ISA");
   for (es_isa candidate = ES_ISA_NEON; candidate >= ES_ISA_SCALAR; candidate--) {
     if (wanted && *wanted && strcmp(wanted, es_isa_name(candidate)) != 0) continue;
     if (!es_isa_supported(candidate)) continue;

@@ -1,10 +1,10 @@
 /* Creating and destroying plans. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "float_mode.h"
 #include "isa.h"
+#include "platform.h"
 #include "portable/portable.h"
 #include "validate.h"
 
@@ -28,6 +28,8 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   es_descriptor *d = &plan->descriptor;
   if (d->isa == ES_ISA_DEFAULT ? es_isa_default(&d->isa) : !es_isa_supported(d->isa))
     return ES_ERROR_ISA;
+  if (!es_is_built(plan->input.type) || !es_is_built(plan->output.type))
+    return ES_ERROR_UNSUPPORTED;
   if (!plan->input_slab) return ES_OK; /* empty rows need no kernel */
 
   const es_catalog *catalog = es_isa_catalog(d->isa, es_needs_double(plan));
@@ -37,7 +39,7 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   if (d->mode == ES_MODE_TFLITE) {
     list = es_tflite_kernels;
     d->isa = ES_ISA_SCALAR;
-  } else if (try_kernel(plan, &es_per_channel_kernel, needs)) {
+  } else if (ES_WITH_FLOAT64 && try_kernel(plan, &es_per_channel_kernel, needs)) {
     d->isa = ES_ISA_SCALAR;
     return ES_OK;
   }
@@ -114,7 +116,7 @@ static es_status create(const es_descriptor *descriptor, const es_tensor_info *i
   size_t bytes;
   es_status status = draft(descriptor, input, output, &drafted, &bytes);
   if (status) return status;
-  if (!memory) memory = drafted.allocation = malloc(memory_size = bytes);
+  if (!memory) memory = drafted.allocation = es_allocate(memory_size = bytes);
   if (!memory || memory_size < bytes) return ES_ERROR_MEMORY;
 
   memory += -(uintptr_t)memory % ES_ALIGNMENT;
@@ -141,7 +143,7 @@ es_status es_create(const es_descriptor *descriptor, const es_tensor_info *input
 }
 
 void es_destroy(es_plan *plan) {
-  if (plan) free(plan->allocation);
+  if (plan) es_release(plan->allocation);
 }
 
 size_t es_workspace_size(const es_plan *plan) { return plan ? plan->workspace_size : 0; }

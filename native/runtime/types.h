@@ -6,6 +6,24 @@
 
 #include "edgesoftmax.h"
 
+/* A small build defines each of these as 0 or 1, from its list of types. */
+#ifndef ES_SMALL
+#define ES_WITH_INT8 1
+#define ES_WITH_UINT8 1
+#define ES_WITH_INT16 1
+#define ES_WITH_FLOAT32 1
+#define ES_WITH_FLOAT16 1
+#define ES_WITH_BFLOAT16 1
+#define ES_WITH_FLOAT64 1
+#endif
+
+static inline bool es_is_built(es_type type) {
+  return (ES_WITH_INT8 << ES_INT8 | ES_WITH_UINT8 << ES_UINT8 | ES_WITH_INT16 << ES_INT16 |
+          ES_WITH_FLOAT32 << ES_FLOAT32 | ES_WITH_FLOAT16 << ES_FLOAT16 |
+          ES_WITH_BFLOAT16 << ES_BFLOAT16 | ES_WITH_FLOAT64 << ES_FLOAT64) &
+         1 << type;
+}
+
 static inline size_t es_type_size(es_type type) {
   return type == ES_FLOAT64                    ? 8
          : type == ES_FLOAT32                  ? 4

@@ -1,0 +1,5 @@
+# 32-bit Arm Linux with hardware floats. NEON is optional, and found at run time.
+set(CMAKE_SYSTEM_PROCESSOR armv7l)
+set(triple arm-linux-gnueabihf)
+set(debian_packages gcc-arm-linux-gnueabihf libc6-dev-armhf-cross)
+include(${CMAKE_CURRENT_LIST_DIR}/linux.cmake)
