@@ -1,0 +1,1 @@
+"""Benchmarks beside LiteRT, ONNX Runtime and PyTorch. `edgesoftmax bench` is their interface."""

@@ -1,0 +1,98 @@
+"""The classes of problem that the benchmark reports, with their example shapes and targets."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from . import contests
+from .contests import Case, Contest
+from .logits import Logits, Shape
+from .problems import Dense, Problem, Scatter, Sparse
+
+Variant = Callable[[Shape, Logits], Problem]
+
+
+@dataclass(frozen=True)
+class BenchClass:
+    """Every variant on every shape. `target` is what the geometric mean of the ratios should reach."""
+
+    name: str
+    title: str
+    target: float | None
+    shapes: Sequence[Shape]
+    variants: Sequence[Variant]
+    contest: Callable[[Any], Contest | None] = contests.against_peers
+
+    def cases(self, shapes: Sequence[Shape] | None, logits: Logits) -> list[Case]:
+        matrices = [shape if len(shape) > 1 else (1, *shape) for shape in shapes or self.shapes]
+        problems = dict.fromkeys(variant(shape, logits) for variant in self.variants for shape in matrices)
+        return [Case(self.name, problem, partial(self.contest, problem)) for problem in problems]
+
+
+def _dense(*dtypes: str, logs: Sequence[bool] = (False, True), **fields: Any) -> list[Variant]:
+    return [partial(Dense, dtype=dtype, log=log, **fields) for dtype in dtypes for log in logs]
+
+
+def _top_k(k: int) -> Variant:
+    return lambda shape, logits: Dense(shape, logits, k=min(k, shape[-1]))
+
+
+def _scatter(prepared: bool) -> list[Variant]:
+    return [partial(Scatter, order=order, prepared=prepared) for order in ("sorted", "shuffled", "skewed")]
+
+
+_SOFTMAX, _LOG = (False,), (True,)
+_ROWS = ((64, 1000), (1536, 128), (1, 128256))
+_LARGE = (*_ROWS, (4096, 4096))
+_SHORT = ((65536, 2), (33600, 16), (66049, 21))
+_CHANNELS = ((1, 21, 16384), (1, 16, 33600), (1, 3072, 1024))
+_EDGES = ((1_000_000, 1), (1_000_000, 8))
+_TINY = ((1, 12),)
+
+_Q8_LOG, _Q8 = _dense("int8", "uint8", logs=_LOG), _dense("int8", "uint8", logs=_SOFTMAX)
+_INT16 = _dense("int16", logs=_SOFTMAX)
+_F32_LOG, _F32 = _dense("float32", logs=_LOG), _dense("float32", logs=_SOFTMAX)
+_SPARSE: list[Variant] = [partial(Sparse, layout=layout) for layout in ("csr", "coo")]
+
+_delegated = partial(BenchClass, contest=contests.delegate_against_interpreter)
+_threaded = partial(BenchClass, contest=contests.against_one_thread)
+
+CLASSES = {
+    each.name: each
+    for each in (
+        BenchClass("q8-log-softmax", "int8 and uint8 log-softmax", 4, _ROWS, _Q8_LOG),
+        BenchClass("q8-softmax", "int8 and uint8 softmax", 6, _ROWS, _Q8),
+        BenchClass("q8-to-float32", "int8 in, float32 out", None, _ROWS, _dense("int8", result_dtype="float32")),
+        BenchClass("int16-softmax", "int16 softmax", 10, _ROWS, _INT16),
+        BenchClass("float16", "float16", 2, _ROWS, _dense("float16")),
+        BenchClass("float32-log-softmax", "float32 log-softmax", 1.25, _LARGE, _F32_LOG),
+        BenchClass("float32-softmax", "float32 softmax", 1, _LARGE, _F32),
+        BenchClass("float64", "float64", 1.3, ((64, 1000), (1, 128256)), _dense("float64")),
+        BenchClass("short-float32", "short rows, float32", 3, _SHORT, _dense("float32")),
+        BenchClass("short-int8", "short rows, int8", 4, (*_SHORT, (348, 32)), _dense("int8")),
+        BenchClass("axis", "non-last axis, float32", 2.5, _CHANNELS, _dense("float32", axis=-2)),
+        BenchClass("masked", "causal mask", 2.5, ((12, 128, 128), (8, 512, 512)), [partial(Dense, causal=True)]),
+        BenchClass("top-k", "top-k", 3, ((1, 128256), (80, 6625)), [_top_k(k) for k in (1, 5, 50)]),
+        BenchClass("scatter-one-shot", "scatter softmax", 3, _EDGES, _scatter(prepared=False)),
+        BenchClass("scatter-prepared", "scatter softmax, prepared", 3, _EDGES, _scatter(prepared=True)),
+        BenchClass("sparse", "sparse softmax", 8, ((100_000, 10),), _SPARSE),
+        _delegated("delegate-q8-log-softmax", "delegate, 8-bit log-softmax", 2.5, _ROWS, _Q8_LOG),
+        _delegated("delegate-q8-softmax", "delegate, 8-bit softmax", 4, _ROWS, _Q8),
+        _delegated("delegate-int16-softmax", "delegate, int16 softmax", 6, _ROWS, _INT16),
+        _delegated("delegate-float32-log-softmax", "delegate, float32 log-softmax", 1, _ROWS, _F32_LOG),
+        _delegated("delegate-float32-softmax", "delegate, float32 softmax", 0.8, _ROWS, _F32),
+        BenchClass("small-bound", "bound plan against invoke()", 1, _TINY, _F32, contests.bound_against_invoke),
+        BenchClass(
+            "small-plan", "plan call against set, invoke, get", 1, _TINY, _F32, contests.plan_against_round_trip
+        ),
+        BenchClass(
+            "small-one-shot", "softmax(x) against torch.softmax", 0.4, _TINY, _F32, contests.one_shot_against_torch
+        ),
+        _threaded("threads-rows", "two threads, many rows", 1.7, ((512, 1000),), _dense("float32", "int8")),
+        _threaded("threads-one-row", "two threads, one long row", 1.7, ((1, 1_000_000),), _dense("float32", "int8")),
+        _threaded("threads-small", "two threads, small tensors", 1, ((1, 12), (8, 1000)), _F32),
+    )
+}

@@ -1,0 +1,137 @@
+"""A contest: our call and the others' on one problem, checked against each other and then timed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from ..core.arrays import HostArray
+from ..ops.dense import softmax
+from ..ops.planning import plan
+from . import ours, peers
+from .problems import Call, Dense, Problem, Sparse, stored
+from .timing import Effort, best_times
+
+# Loose enough for a peer's own rounding, and far too tight for a wrong axis, scale or operation.
+AGREEMENT_OF_LARGEST = 0.1
+AGREEMENT_STEPS = 2
+
+_OURS, _COPY = "edgesoftmax", "copy"
+
+
+@dataclass(frozen=True)
+class Contest:
+    ours: Call
+    kernel: str
+    peers: dict[str, Call]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A line of the benchmark. `enter` makes its contest, or returns None if a library that it needs is absent."""
+
+    group: str
+    problem: Problem
+    enter: Callable[[], Contest | None]
+    variant: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.problem} {self.variant}".strip()
+
+
+@dataclass(frozen=True)
+class Result:
+    """Seconds per call. `disagreements` holds the peers whose output is not ours, and by how much of its range."""
+
+    case: Case
+    kernel: str | None = None
+    ours: float | None = None
+    copy: float | None = None
+    peers: dict[str, float] = field(default_factory=dict)
+    disagreements: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(self.peers, key=self.peers.__getitem__, default=None)
+
+    @property
+    def ratio(self) -> float | None:
+        return min(self.peers.values()) / self.ours if self.ours and self.peers else None
+
+
+def run_case(case: Case, effort: Effort) -> Result:
+    contest = case.enter()
+    if contest is None:
+        return Result(case)
+    expected = _output(contest.ours)
+    gaps = {name: disagreement(_output(call), expected) for name, call in contest.peers.items()}
+    calls = {name: call.run for name, call in contest.peers.items()}
+    times = best_times({_OURS: contest.ours.run, **calls, _COPY: _copy_of_input(case.problem)}, effort)
+    disagreements = {name: gap for name, gap in gaps.items() if not gap <= AGREEMENT_OF_LARGEST}
+    return Result(case, contest.kernel, times.pop(_OURS), times.pop(_COPY), times, disagreements)
+
+
+def disagreement(actual: HostArray, expected: HostArray) -> float:
+    """The largest difference, beyond a few steps for integers, as a share of the largest result."""
+    quantized = expected.dtype.kind in "iu"
+    actual, expected = actual.astype(np.float64).reshape(expected.shape), expected.astype(np.float64)
+    gap = np.abs(actual - expected).max() - (AGREEMENT_STEPS if quantized else 0)
+    size = np.ptp(expected) if quantized else np.abs(expected).max()
+    return float(np.maximum(gap, 0) / (size or 1))
+
+
+def against_peers(problem: Problem) -> Contest:
+    offered = {name: peers.solve(name, problem) for name in (peers.LITERT, peers.ONNX_RUNTIME, peers.PYTORCH)}
+    if not any(offered.values()):
+        offered = {peers.NUMPY: peers.solve(peers.NUMPY, problem)}
+    return Contest(*ours.solve(problem), {name: call for name, call in offered.items() if call})
+
+
+def against_one_thread(problem: Dense) -> Contest:
+    return Contest(*ours.solve(problem, threads=2), {"one thread": ours.solve(problem)[0]})
+
+
+def delegate_against_interpreter(problem: Dense) -> Contest | None:
+    alone = peers.solve(peers.LITERT, problem)
+    if alone is None:
+        return None
+    from .peers import litert
+
+    return Contest(litert.with_our_delegate(problem), "delegate", {peers.LITERT: alone})
+
+
+def bound_against_invoke(problem: Dense) -> Contest | None:
+    invoke = peers.solve(peers.LITERT, problem)
+    return invoke and Contest(*ours.solve(problem), {peers.LITERT: invoke})
+
+
+def plan_against_round_trip(problem: Dense) -> Contest | None:
+    if peers.LITERT not in peers.installed():
+        return None
+    from .peers import litert
+
+    x = problem.values()
+    made, y = plan(softmax, x), np.empty(problem.shape, problem.dtype)
+    return Contest(Call(lambda: made(x, out=y)), made.kernel, {peers.LITERT: litert.round_trip(problem)})
+
+
+def one_shot_against_torch(problem: Dense) -> Contest | None:
+    if peers.PYTORCH not in peers.installed():
+        return None
+    from .peers import pytorch
+
+    x = problem.values()
+    return Contest(Call(lambda: softmax(x)), plan(softmax, x).kernel, {peers.PYTORCH: pytorch.one_shot(problem)})
+
+
+def _output(call: Call) -> HostArray:
+    return np.array(call.read(call.run()))
+
+
+def _copy_of_input(problem: Problem) -> Callable[[], object]:
+    source = problem.entries()[1] if isinstance(problem, Sparse) else stored(problem.values())
+    return partial(np.copyto, np.empty_like(source), source)

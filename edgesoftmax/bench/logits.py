@@ -1,0 +1,52 @@
+"""The values that the benchmarks run on. Each kind is seeded, so every run sees the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from ..core.arrays import HostArray
+from ..core.errors import ArgumentError
+from ..formats.tensor_files import read_npy
+
+Shape = tuple[int, ...]
+Logits = Callable[[Shape], HostArray]
+
+
+def normal(shape: Shape) -> HostArray:
+    """A spread of 3, about that of an undecided classifier."""
+    return np.random.default_rng(0).standard_normal(shape, np.float32) * np.float32(3)
+
+
+def confident(shape: Shape) -> HostArray:
+    """One winner in each row of the last axis, far above the rest."""
+    return _with_winners(normal(shape), 30)
+
+
+def negative(shape: Shape) -> HostArray:
+    """So far below the winner that float32 exponentials are denormal or zero."""
+    return _with_winners(normal(shape) * np.float32(3) - np.float32(95), 0)
+
+
+def denormal(shape: Shape) -> HostArray:
+    """Logits that are themselves denormal in float32."""
+    return normal(shape) * np.float32(1e-40)
+
+
+def _with_winners(values: HostArray, winner: float) -> HostArray:
+    positions = np.random.default_rng(1).integers(values.shape[-1], size=(*values.shape[:-1], 1))
+    np.put_along_axis(values, positions, winner, -1)
+    return values
+
+
+KINDS: dict[str, Logits] = {kind.__name__: kind for kind in (normal, confident, negative, denormal)}
+
+
+def repeating(path: Path) -> Logits:
+    """The values of a .npy file, repeated or cut to fill each shape."""
+    values = read_npy(path).astype(np.float32)
+    if not values.size or not np.isfinite(values).all():
+        raise ArgumentError(f"{path} is empty or holds NaN or infinity; the benchmarks need finite logits")
+    return lambda shape: np.resize(values, shape)

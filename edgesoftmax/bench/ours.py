@@ -1,0 +1,49 @@
+"""edgesoftmax's call for each kind of problem."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..ops import dense
+from ..ops.planning import plan
+from .problems import Call, Dense, Problem, Scatter, Sparse, stored
+
+
+def solve(problem: Problem, threads: int = 1) -> tuple[Call, str]:
+    """The call, and the name of what it runs."""
+    if isinstance(problem, Dense):
+        return _dense(problem, threads)
+    return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
+
+
+def _dense(problem: Dense, threads: int) -> tuple[Call, str]:
+    x = problem.values()
+    if problem.k:
+        made = plan(dense.top_k, x, problem.k, problem.axis, threads=threads)
+        return Call(made.bind(x), lambda best: best[0]), made.kernel
+    function = dense.log_softmax if problem.log else dense.softmax
+    made = plan(function, x, problem.axis, dtype=problem.result_dtype, threads=threads)
+    return Call(made.bind(x, mask=problem.mask()), stored), made.kernel
+
+
+def _scatter(problem: Scatter) -> tuple[Call, str]:
+    from ..ops.scatter import scatter_softmax
+
+    src, index, groups = problem.values(), problem.index(), problem.groups
+    out = np.empty_like(src)
+    if not problem.prepared:
+        return Call(lambda: scatter_softmax(src, index, 0, groups, out=out)), "scatter_softmax(...)"
+    made = plan(scatter_softmax, src, index, 0, groups)
+    return Call(made.bind(src, out=out)), made.kernel
+
+
+def _sparse(problem: Sparse) -> tuple[Call, str]:
+    from ..core.sparse import CooTensor, CsrTensor
+    from ..ops.sparse import sparse_softmax
+
+    (indices, values), shape = problem.entries(), (problem.side, problem.side)
+    crows = np.searchsorted(indices[0], np.arange(problem.side + 1))
+    matrix = (
+        CsrTensor(crows, indices[1], values, shape) if problem.layout == "csr" else CooTensor(indices, values, shape)
+    )
+    return Call(lambda: sparse_softmax(matrix), lambda result: result.values), "sparse_softmax(...)"

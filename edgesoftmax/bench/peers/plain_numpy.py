@@ -1,0 +1,51 @@
+"""NumPy, as one would write it by hand. It stands in where no installed peer has the operation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...core.arrays import HostArray
+from ...core.qtensor import QTensor
+from ..problems import Call, Dense, Problem, Scatter
+
+
+def solve(problem: Problem) -> Call:
+    if isinstance(problem, Dense):
+        return _dense(problem)
+    if isinstance(problem, Scatter):
+        src, index = problem.values(), problem.index()
+        return Call(lambda: _grouped(src, index, problem.groups))
+    (rows, _), values = problem.entries()
+    return Call(lambda: _grouped(values, rows, problem.side))
+
+
+def _dense(problem: Dense) -> Call:
+    x, mask, axis, result = problem.values(), problem.mask(), problem.axis, problem.result_info()
+
+    def run() -> HostArray:
+        z = x.data * np.float32(x.scale) if isinstance(x, QTensor) else x
+        z = z.astype(np.promote_types(z.dtype, np.float32), copy=False)
+        if mask is not None:
+            z = np.where(mask, z, -np.inf)
+        z = z - z.max(axis, keepdims=True)
+        y = np.exp(z)
+        total = y.sum(axis, keepdims=True)
+        y = np.subtract(z, np.log(total), out=y) if problem.log else np.divide(y, total, out=y)
+        if problem.k:
+            return np.sort(np.partition(y, -problem.k)[..., -problem.k :])[..., ::-1]
+        if result.scale is not None:
+            limits = np.iinfo(result.dtype)
+            y = np.rint(y / np.float32(result.scale) + result.zero_point).clip(limits.min, limits.max)
+        return np.asarray(y, result.dtype)
+
+    return Call(run)
+
+
+def _grouped(src: HostArray, index: HostArray, groups: int) -> HostArray:
+    maxima = np.full((groups, *src.shape[1:]), -np.inf, src.dtype)
+    np.maximum.at(maxima, index, src)
+    exponentials: HostArray = np.exp(src - maxima[index])
+    totals = np.zeros_like(maxima)
+    np.add.at(totals, index, exponentials)
+    exponentials /= totals[index]
+    return exponentials

@@ -1,0 +1,72 @@
+"""PyTorch, writing into tensors made beforehand wherever it can."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import Any
+
+import torch
+
+from ...core.arrays import HostArray
+from ...core.qtensor import QTensor
+from ..problems import Call, Dense, Problem, Scatter, Sparse, stored
+
+
+def solve(problem: Problem) -> Call | None:
+    torch.set_num_threads(1)
+    if isinstance(problem, Dense):
+        return _dense(problem)
+    return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
+
+
+def one_shot(problem: Dense) -> Call:
+    x = _tensor(stored(problem.values()))
+    return Call(lambda: torch.softmax(x, -1))
+
+
+def _dense(problem: Dense) -> Call | None:
+    if problem.result_info().scale is not None:
+        return None
+    values, mask, k = problem.values(), problem.mask(), problem.k
+    x = _tensor(stored(values))
+    y = torch.empty(x.shape, dtype=getattr(torch, problem.result_info().dtype.name))
+    normalise = partial(torch.log_softmax if problem.log else torch.softmax, dim=problem.axis, out=y)
+    if isinstance(values, QTensor):
+        reals, scale = torch.empty_like(y), values.scale
+        return Call(lambda: normalise(reals.copy_(x).mul_(scale)))  # the zero point cancels
+    if mask is not None:
+        filled, excluded = torch.empty_like(x), torch.from_numpy(~mask)
+        return Call(lambda: normalise(filled.copy_(x).masked_fill_(excluded, -math.inf)))
+    if k:
+        best = tuple(torch.topk(x, k))
+        return Call(lambda: torch.topk(normalise(x), k, out=best), lambda result: result[0].numpy())
+    return Call(partial(normalise, x), lambda result: result.double().numpy())
+
+
+def _scatter(problem: Scatter) -> Call:
+    src, index = _tensor(problem.values()), _tensor(problem.index())
+    wide_index = index.view(-1, *[1] * (src.ndim - 1)).expand_as(src)
+    per_group, gathered, y = torch.empty(problem.groups, *src.shape[1:]), torch.empty_like(src), torch.empty_like(src)
+
+    def run() -> Any:
+        per_group.fill_(-math.inf).scatter_reduce_(0, wide_index, src, "amax")
+        torch.sub(src, torch.index_select(per_group, 0, index, out=gathered), out=y).exp_()
+        per_group.zero_().scatter_add_(0, wide_index, y)
+        return y.div_(torch.index_select(per_group, 0, index, out=gathered))
+
+    return Call(run)
+
+
+def _sparse(problem: Sparse) -> Call:
+    """COO for either layout: `torch.sparse.softmax` takes no other."""
+    indices, values = map(_tensor, problem.entries())
+    matrix = torch.sparse_coo_tensor(indices, values, (problem.side,) * 2, check_invariants=True).coalesce()
+    return Call(lambda: torch.sparse.softmax(matrix, 1), lambda result: result.coalesce().values().numpy())
+
+
+def _tensor(array: HostArray) -> Any:
+    """A copy in PyTorch's own aligned memory."""
+    if array.dtype.name == "bfloat16":
+        return torch.tensor(array.astype("float32")).bfloat16()
+    return torch.tensor(array)

@@ -1,0 +1,113 @@
+"""What is computed in a benchmark, apart from who computes it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Union
+
+import numpy as np
+
+from ..core.arrays import HostArray
+from ..core.dtypes import as_dtype, is_quantized
+from ..core.qtensor import QTensor, quantize
+from ..core.tensor_info import TensorInfo
+from ..ops.outputs import softmax_output
+from .logits import Logits, Shape
+
+MEAN_GROUP_SIZE = 10
+
+
+class Call(NamedTuple):
+    """One way to solve a problem, ready to be timed."""
+
+    run: Callable[[], Any]
+    #: From what `run` returned to the stored values of the result.
+    read: Callable[[Any], HostArray] = np.asarray
+
+
+@dataclass(frozen=True)
+class Dense:
+    shape: Shape
+    logits: Logits
+    dtype: str = "float32"
+    log: bool = False
+    axis: int = -1
+    result_dtype: str | None = None
+    causal: bool = False
+    k: int | None = None
+
+    def __str__(self) -> str:
+        op = f"top_{self.k}" if self.k else "log_softmax" if self.log else "softmax"
+        types = f"{self.dtype}->{self.result_dtype}" if self.result_dtype else self.dtype
+        return f"{op} {types} {_spell(self.shape)}"
+
+    def values(self) -> HostArray | QTensor:
+        reals = self.logits(self.shape)
+        dtype = as_dtype(self.dtype)
+        return quantize(reals, dtype) if is_quantized(dtype) else reals.astype(dtype)
+
+    def mask(self) -> HostArray | None:
+        return np.tri(*self.shape[-2:], dtype=bool) if self.causal else None
+
+    def result_info(self) -> TensorInfo:
+        return softmax_output(TensorInfo(self.shape, self.dtype), self.log, self.result_dtype)
+
+
+@dataclass(frozen=True)
+class Scatter:
+    """Groups along the first axis. `order` is "sorted", "shuffled" or "skewed"."""
+
+    shape: Shape
+    logits: Logits
+    order: str
+    prepared: bool
+
+    def __str__(self) -> str:
+        return f"{self.order} {_spell(self.shape)}"
+
+    @property
+    def groups(self) -> int:
+        return math.ceil(self.shape[0] / MEAN_GROUP_SIZE)
+
+    def values(self) -> HostArray:
+        return self.logits(self.shape).reshape(self.shape[:1] if self.shape[1:] == (1,) else self.shape)
+
+    def index(self) -> HostArray:
+        uniform = np.random.default_rng(2).random(self.shape[0])
+        # The fourth power gives a few hubs and a long tail, like the degrees of a real graph.
+        index = (self.groups * uniform ** (4 if self.order == "skewed" else 1)).astype(np.int64)
+        return np.sort(index) if self.order == "sorted" else index
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A square matrix; `shape` is its rows by the mean count of stored values in a row. `layout` is "csr" or "coo"."""
+
+    shape: Shape
+    logits: Logits
+    layout: str
+
+    def __str__(self) -> str:
+        return f"{self.layout} {_spell(self.shape)}"
+
+    @property
+    def side(self) -> int:
+        return max(math.prod(self.shape[:-1]), self.shape[-1])
+
+    def entries(self) -> tuple[HostArray, HostArray]:
+        """The (2, count) indices, sorted and without duplicates, and their values."""
+        places = np.unique(np.random.default_rng(2).integers(self.side**2, size=math.prod(self.shape)))
+        return np.stack(np.divmod(places, self.side)), self.logits(places.shape)
+
+
+Problem = Union[Dense, Scatter, Sparse]
+
+
+def stored(tensor: HostArray | QTensor) -> HostArray:
+    return np.asarray(tensor.data if isinstance(tensor, QTensor) else tensor)
+
+
+def _spell(shape: Shape) -> str:
+    return "x".join(map(str, shape))

@@ -1,0 +1,1 @@
+"""Files and expressions: tensors, labels, ONNX and Vespa."""
