@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
+from typing import NamedTuple
+
 from ..core.errors import BackendError
+
+
+class Counters(NamedTuple):
+    """Totals over every interpreter of this process: the nodes claimed, and the times that one was run."""
+
+    taken: int
+    run: int
 
 
 def delegate_path() -> str:
@@ -14,3 +24,11 @@ def delegate_path() -> str:
             f"the delegate is not built ({error}); in the edgesoftmax checkout, run: pip install ."
         ) from error
     return str(_edgesoftmax.library_path("edgesoftmax_delegate"))
+
+
+def counters() -> Counters:
+    """What the delegate has done so far. Subtract two readings to learn about one interpreter."""
+    library = ctypes.CDLL(delegate_path())
+    taken, run = library.es_delegate_nodes_taken, library.es_delegate_nodes_run
+    taken.restype = run.restype = ctypes.c_uint64
+    return Counters(taken(), run())

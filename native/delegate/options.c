@@ -1,0 +1,50 @@
+/* The delegate's options, which arrive as text. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "delegate.h"
+
+/* Each reader returns NULL, or else the values that it takes. */
+
+static const char *read_mode(const char *text, es_mode *mode) {
+  *mode = strcmp(text, "tflite") ? ES_MODE_ACCURATE : ES_MODE_TFLITE;
+  return *mode == ES_MODE_TFLITE || !strcmp(text, "accurate") ? NULL : "accurate or tflite";
+}
+
+static const char *read_flag(const char *text, bool *flag) {
+  *flag = !strcasecmp(text, "true") || !strcmp(text, "1");
+  return *flag || !strcasecmp(text, "false") || !strcmp(text, "0") ? NULL : "true, false, 1 or 0";
+}
+
+static const char *read_threads(const char *text, int32_t *threads) {
+  char *rest;
+  long count = strtol(text, &rest, 10);
+  if (*rest || count < 1 || count > ES_OPTIONS_MAX_THREADS) return "a whole number from 1 to 256";
+  *threads = (int32_t)count;
+  return NULL;
+}
+
+bool es_options_set(es_options *options, const char *key, const char *value, char *message,
+                    size_t message_size) {
+  const char *wanted;
+  if (!strcmp(key, "mode"))
+    wanted = read_mode(value, &options->mode);
+  else if (!strcmp(key, "threads"))
+    wanted = read_threads(value, &options->threads);
+  else if (!strcmp(key, "skip_float"))
+    wanted = read_flag(value, &options->skip_float);
+  else if (!strcmp(key, "verbose"))
+    wanted = read_flag(value, &options->verbose);
+  else {
+    snprintf(message, message_size,
+             "edgesoftmax: use the options mode, threads, skip_float and verbose; unknown: '%s'",
+             key);
+    return false;
+  }
+  if (wanted)
+    snprintf(message, message_size, "edgesoftmax: the option %s must be %s, not '%s'", key, wanted,
+             value);
+  return !wanted;
+}

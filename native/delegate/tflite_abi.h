@@ -1,0 +1,99 @@
+/* The part of TFLite's binary interface that a delegate needs. The order and types of the fields
+ * are those of tflite/core/c/common.h, and the same from tflite-runtime 2.14 to LiteRT 2. */
+#ifndef ES_DELEGATE_TFLITE_ABI_H
+#define ES_DELEGATE_TFLITE_ABI_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef int tfl_status;
+enum { TFL_OK = 0, TFL_ERROR = 1 };
+enum { TFL_FLOAT32 = 1, TFL_UINT8 = 3, TFL_INT16 = 7, TFL_INT8 = 9, TFL_FLOAT16 = 10 };
+enum { TFL_SOFTMAX = 25, TFL_LOG_SOFTMAX = 50, TFL_DELEGATE = 51 };
+enum { TFL_ALLOW_DYNAMIC_TENSORS = 1 };
+
+typedef struct tfl_context tfl_context;
+typedef struct tfl_delegate tfl_delegate;
+
+/* One that is handed to the interpreter must come from malloc. */
+typedef struct tfl_ints {
+  int size;
+  int data[];
+} tfl_ints;
+
+typedef struct tfl_tensor {
+  int type;
+  void *data;
+  tfl_ints *dims;
+  float scale; /* 0 unless the tensor has exactly one */
+  int32_t zero_point;
+  int allocation_type;
+  size_t bytes;
+  const void *allocation;
+  const char *name;
+  tfl_delegate *delegate;
+  int buffer_handle;
+  bool data_is_stale, is_variable;
+  int quantization_type;
+  void *quantization;
+  void *sparsity;
+  const tfl_ints *dims_signature;
+} tfl_tensor;
+
+/* Only its first fields: the interpreter owns every node. */
+typedef struct tfl_node {
+  tfl_ints *inputs, *outputs, *intermediates, *temporaries;
+  void *user_data;
+  void *builtin_data; /* SOFTMAX: a float, beta */
+} tfl_node;
+
+/* Passed by value, so it must be complete. */
+typedef struct tfl_registration {
+  void *(*init)(tfl_context *context, const char *buffer, size_t length);
+  void (*free)(tfl_context *context, void *user_data);
+  tfl_status (*prepare)(tfl_context *context, tfl_node *node);
+  tfl_status (*invoke)(tfl_context *context, tfl_node *node);
+  void *profiling_string;
+  int32_t builtin_code;
+  const char *custom_name;
+  int version;
+  void *registration_external, *async_kernel;
+  uint64_t inplace_operator;
+} tfl_registration;
+
+/* The `buffer` of a delegate kernel's init. */
+typedef struct tfl_delegate_params {
+  tfl_delegate *delegate;
+  tfl_ints *nodes, *inputs, *outputs;
+} tfl_delegate_params;
+
+struct tfl_delegate {
+  void *data;
+  tfl_status (*prepare)(tfl_context *context, tfl_delegate *delegate);
+  void *copy_from_buffer_handle, *copy_to_buffer_handle, *free_buffer_handle;
+  int64_t flags;
+  void *opaque_delegate_builder;
+};
+
+/* Only its first fields. */
+struct tfl_context {
+  size_t tensors_size;
+  tfl_status (*get_execution_plan)(tfl_context *context, tfl_ints **nodes);
+  tfl_tensor *tensors; /* may move whenever the interpreter has had control */
+  void *impl;
+  tfl_status (*resize_tensor)(tfl_context *context, tfl_tensor *tensor, tfl_ints *given_dims);
+  void (*report_error)(tfl_context *context, const char *format, ...);
+  void *add_tensors;
+  /* Works in the delegate's prepare and a kernel's init, but not later. */
+  tfl_status (*get_node)(tfl_context *context, int index, tfl_node **node,
+                         tfl_registration **registration);
+  tfl_status (*replace_nodes)(tfl_context *context, tfl_registration kernel, const tfl_ints *nodes,
+                              tfl_delegate *delegate);
+  int recommended_num_threads;
+};
+
+_Static_assert(sizeof(tfl_tensor) == (sizeof(void *) == 8 ? 112 : 64), "TfLiteTensor");
+_Static_assert(sizeof(tfl_registration) == (sizeof(void *) == 8 ? 88 : 48), "TfLiteRegistration");
+
+#endif
