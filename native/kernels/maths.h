@@ -1,0 +1,74 @@
+/* exp, log1p and long sums on vectors. tools/measure_maths.c measures the errors stated here. */
+#ifndef ES_KERNELS_MATHS_H
+#define ES_KERNELS_MATHS_H
+
+#include "simd/simd.h"
+
+#include "exp_coefficients.h"
+
+/* The constants of exp(gain * d), for a gain from 1e-30 to 1e30 (double: 1e-130 to 1e130). */
+typedef struct exp_gain {
+  real to_base_2; /* gain * log2(e) */
+  real floor;     /* the d at which the result becomes 0 */
+} exp_gain;
+
+static inline exp_gain make_exp_gain(double gain) {
+  const double to_base_2 = gain * 1.4426950408889634;
+  return (exp_gain){(real)to_base_2, (real)(-EXPONENT_BIAS / to_base_2)};
+}
+
+/* Replaces each d <= 0 of up to BUNDLE vectors by exp(gain * d), within (2 + |gain * d|) epsilon.
+ * 0 gives exactly 1, NaN stays NaN, and -inf and all that would be denormal give 0. */
+INLINE void v_exp_each(size_t count, vreal d[], exp_gain gain) {
+  const vreal to_base_2 = v_set(gain.to_base_2), rounder = v_set(ROUNDER + EXPONENT_BIAS);
+  vreal whole[BUNDLE], p[BUNDLE];
+  EACH (i, count) d[i] = v_max(v_set(gain.floor), d[i]);
+  EACH (i, count) whole[i] = v_fma(d[i], to_base_2, rounder);
+  EACH (i, count) d[i] = v_fms(d[i], to_base_2, whole[i] - rounder);
+  EACH (i, count) p[i] = v_set(exp2_coefficients[0]);
+  EACH (c, sizeof exp2_coefficients / sizeof(real) - 1)
+    EACH (i, count) p[i] = v_fma(p[i], d[i], v_set(exp2_coefficients[c + 1]));
+  EACH (i, count) d[i] = p[i] * v_from_bits(v_bits(whole[i]) << FRACTION_BITS);
+}
+
+INLINE vreal v_exp(vreal d, exp_gain gain) {
+  v_exp_each(1, &d, gain);
+  return d;
+}
+
+/* log(1 + x) for finite x >= 0, within 3 epsilon. NaN and negative x give NaN. */
+INLINE vreal v_log1p(vreal x) {
+  const vreal one = v_set(1), root_half = v_set((real)0.7071067811865476);
+  /* 1 + x = 2^exponent * (1 + f), with 1 + f between the roots of 1/2 and 2. */
+  vbits exponent = (v_bits(one + x) - v_bits(root_half)) >> FRACTION_BITS;
+  vreal reduced = v_from_bits(v_bits(one + x) - (exponent << FRACTION_BITS)) - one;
+  vreal whole = v_from_counts(exponent);
+  vreal f = v_select(v_equal(whole, v_set(0)), x, reduced);
+  /* log(1 + f) = 2 atanh(s) = 2s (1 + s^2/3 + s^4/5 + ...) */
+  const size_t terms = ES_REAL_BITS == 32 ? 4 : 10;
+  vreal s = f / (f + v_set(2)), series = v_set((real)2 / (real)(2 * terms - 1));
+  EACH (i, terms - 1) series = v_fma(series, s * s, v_set((real)2 / (real)(2 * (terms - i) - 3)));
+  vreal result = v_fma(whole, v_set((real)0.6931471805599453), s * series);
+  return v_select(v_less(v_set((real)-0.5), x), result, v_set(NAN));
+}
+
+/* A plain chain of additions can lose half an ulp at each link, so chains stop at this length and
+ * join a compensated sum, whose error does not grow with the count. */
+#define CHAIN_LENGTH 8
+
+typedef struct vsum {
+  vreal total, lost;
+} vsum;
+
+INLINE vsum v_sum_add(vsum sum, vreal term) {
+  term = term - sum.lost;
+  vreal total = sum.total + term;
+  return (vsum){total, (total - sum.total) - term};
+}
+
+/* The pairwise sum of 1 or BUNDLE vectors. */
+INLINE vreal v_add_each(size_t count, const vreal v[]) {
+  return count == 4 ? (v[0] + v[1]) + (v[2] + v[3]) : count == 2 ? v[0] + v[1] : v[0];
+}
+
+#endif

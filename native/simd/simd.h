@@ -1,0 +1,111 @@
+/* The vector vocabulary. ES_SIMD names the header that supplies it, for `real` of ES_REAL_BITS.
+ *
+ * Types
+ *   vreal     LANES reals; + - * / work on it
+ *   vbits     LANES unsigned integers as wide as a real; C's integer operators work on it
+ *   vmask     a truth value for each lane
+ *   BUNDLE    how many independent vectors a loop interleaves to hide latency: 1 or 4
+ *
+ * Words (memory needs no alignment)
+ *   v_set, v_load, v_store
+ *   v_fma(a, b, c), v_fms(a, b, c)   a * b + c and a * b - c; fused where the hardware can
+ *   v_max(a, b), v_min(a, b)         NaN where b is NaN; either operand where only a is
+ *   v_equal, v_less                  false for NaN
+ *   v_select(m, a, b), v_clear(m, a) m ? a : b, and m ? 0 : a
+ *   v_tally(counts, m)               adds 1 where m holds
+ *   v_any(m)
+ *   v_zero_bytes(p)                  which of LANES bytes are 0
+ *   v_reduce_max, v_reduce_sum       to one real, always in the same order
+ *
+ * With SIMD_CODECS; otherwise storage.h goes lane by lane through decoders/
+ *   v_load_TYPE, v_store_TYPE        float16, bfloat16, int8, uint8, int16, rounding as decoders/
+ *   v_store_bytes(p, v, is_signed)   a whole bundle as int8 or uint8
+ *
+ * With SIMD_TRANSPOSES; otherwise kernels copy element by element
+ *   v_load_pairs, v_load_triples     lane i of v[c] is p[2 * i + c], or p[3 * i + c]
+ *   v_load_quads(p, stride, v)       lane i of v[c] is p[stride * i + c], for c below 4
+ *   and the v_store_ of each
+ *
+ * In float32, for 8-bit tables
+ *   vbytes                           BUNDLE * LANES uint8_t; + - ^ & | work on it
+ *   vb_set, vb_max, vb_reduce_max, vb_high_nibbles, vb_subtract_saturated
+ *   vb_equal, vb_greater_signed      255 or 0 in each byte
+ *   vb_count(m)                      how many bytes of such a mask are 255
+ *   vb_shuffle(entries, index)       picks from 16 bytes in memory
+ *   vtable, v_table(entries)         16 floats, laid out for v_lookup
+ *   v_lookup(table, index, v)        a bundle of entries, in any fixed order; index 255 gives 0
+ *   vb_arrange(index)                reorders bytes so that v_lookup gives them in memory order
+ */
+#ifndef ES_SIMD_H
+#define ES_SIMD_H
+
+#include <float.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* A loop over a few vectors, unrolled so that they stay in registers. */
+#define EACH(i, count) _Pragma("GCC unroll 16") for (size_t i = 0; i < (size_t)(count); i++)
+
+#if ES_REAL_BITS == 32
+typedef float real;
+typedef uint32_t real_bits;
+#define REAL_TYPE ES_FLOAT32
+#define REAL_MAX FLT_MAX
+#define FRACTION_BITS 23
+#define EXPONENT_BIAS 127
+#else
+typedef double real;
+typedef uint64_t real_bits;
+#define REAL_TYPE ES_FLOAT64
+#define REAL_MAX DBL_MAX
+#define FRACTION_BITS 52
+#define EXPONENT_BIAS 1023
+#endif
+
+/* A sum with this has no fraction, and holds the nearest integer in its low bits. */
+#define ROUNDER ((real)((real_bits)3 << (FRACTION_BITS - 1)))
+
+#define SIMD_QUOTE(name) #name
+#define SIMD_HEADER(isa) SIMD_QUOTE(isa.h)
+#include SIMD_HEADER(ES_SIMD)
+
+#define BUNDLE_LANES (BUNDLE * LANES)
+
+INLINE vbits v_bits(vreal v) {
+  vbits bits;
+  memcpy(&bits, &v, sizeof bits);
+  return bits;
+}
+
+INLINE vreal v_from_bits(vbits bits) {
+  vreal v;
+  memcpy(&v, &bits, sizeof v);
+  return v;
+}
+
+/* Integers below 2^22, as reals. */
+INLINE vreal v_from_counts(vbits counts) {
+  return v_from_bits(counts + v_bits(v_set(ROUNDER))) - v_set(ROUNDER);
+}
+
+/* 0, 1, 2, ... */
+INLINE vreal v_lane_numbers(void) {
+  static const real numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return v_load(numbers);
+}
+
+#if ES_REAL_BITS == 32
+INLINE vbytes vb_load(const void *p) {
+  vbytes v;
+  memcpy(&v, p, sizeof v);
+  return v;
+}
+
+INLINE void vb_store(void *p, vbytes v) { memcpy(p, &v, sizeof v); }
+#endif
+
+#endif
