@@ -8,6 +8,13 @@ from ..core.descriptors import (
     SoftmaxGradDescriptor,
     TopKDescriptor,
 )
+from ..core.groups import (
+    GroupedDescriptor,
+    GroupedLogSumExpDescriptor,
+    GroupedSoftmaxDescriptor,
+    GroupedSoftmaxGradDescriptor,
+    Groups,
+)
 from .protocols import Backend, Device, Workload
 from .registry import available_backends, get_backend, register_backend
 
@@ -15,6 +22,11 @@ __all__ = [
     "Backend",
     "Descriptor",
     "Device",
+    "GroupedDescriptor",
+    "GroupedLogSumExpDescriptor",
+    "GroupedSoftmaxDescriptor",
+    "GroupedSoftmaxGradDescriptor",
+    "Groups",
     "LogSumExpDescriptor",
     "Operation",
     "SoftmaxDescriptor",

@@ -77,7 +77,8 @@ enum {
   ES_ISA_SCALAR = 1,
   ES_ISA_AVX2 = 2,
   ES_ISA_AVX512 = 3,
-  ES_ISA_NEON = 4
+  ES_ISA_NEON = 4,
+  ES_ISA_HELIUM = 5
 };
 
 /* How a tensor is stored. An integer q stands for (q - zero_point) * scale; floats ignore the rest.
@@ -95,8 +96,25 @@ typedef struct es_tensor_info {
   const int32_t *zero_points;
 } es_tensor_info;
 
-/* Rows that are groups of the `length` positions, given by an index or by offsets. */
-typedef struct es_groups es_groups;
+typedef int32_t es_group_kind;
+enum {
+  ES_GROUP_INDEX = 1,  /* `length` entries in any order: the group of each position */
+  ES_GROUP_OFFSETS = 2 /* `count` + 1 entries that run from 0 to `length` and never fall */
+};
+
+/* Rows that are groups of the `length` positions, of which there may be at most 2^32 - 2.
+ * es_create checks the entries and keeps what it needs of them. A grouped plan takes no mask and
+ * does no top-k. Its logsumexp is outer x count x inner, with -inf for an empty group. */
+typedef struct es_groups {
+  size_t size;
+  es_group_kind kind;
+  int32_t entry_size; /* 4 for int32_t entries, 8 for int64_t */
+  const void *entries;
+  /* The number of groups, empty ones included: below 2^31 for logsumexp. To the other operations
+   * it only bounds an index, at no cost, so INT64_MAX will do. */
+  int64_t count;
+  double epsilon; /* ES_SOFTMAX only: from 0 to 1e30, added to each sum of exp(z - max z) */
+} es_groups;
 
 /* What to compute on z = beta * x. The tensor is outer x length x inner, and a row runs along
  * `length`. `outer` comes with each run, so a changing batch needs no new plan. */
@@ -132,7 +150,7 @@ es_status es_plan_size(const es_descriptor *descriptor, const es_tensor_info *in
 
 /* Checks the arguments, chooses a kernel and builds its tables; none of the arguments needs to
  * outlive the call. The plan lives in `memory`, which must not move, or on the heap if that is
- * NULL. On failure *plan is NULL. */
+ * NULL; a build without an operating system has no heap. On failure *plan is NULL. */
 es_status es_create(const es_descriptor *descriptor, const es_tensor_info *input,
                     const es_tensor_info *output, void *memory, size_t memory_size, es_plan **plan);
 
@@ -169,7 +187,7 @@ es_status es_isa_default(es_isa *isa);
 /* Whether both this build and this CPU have the instruction set. */
 int es_isa_supported(es_isa isa);
 
-/* "scalar", "avx2", "avx512" or "neon"; "unknown" for anything else. */
+/* "scalar", "avx2", "avx512", "neon" or "helium"; "unknown" for anything else. */
 const char *es_isa_name(es_isa isa);
 
 /* The library's version, such as "0.1.0". */

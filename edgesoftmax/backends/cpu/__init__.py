@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from ...core.descriptors import Descriptor, Operation
 from ..protocols import Backend, Workload
-from . import dense, library
+from . import dense, grouped, library
 
-_PLANNERS: dict[type[Descriptor], Callable[[Operation], Workload]] = {**dense.PLANNERS}
+_PLANNERS: dict[type[Descriptor], Callable[[Operation], Workload]] = {**dense.PLANNERS, **grouped.PLANNERS}
 
 
 class CpuBackend:

@@ -9,19 +9,23 @@ import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.descriptors import Descriptor, Operation
+from ...core.groups import GroupedDescriptor
 from ..protocols import Backend, Workload
-from . import dense
+from . import dense, grouped
 
 Algorithm = Callable[..., Sequence[HostArray]]
-"""Takes the operation, its input arrays and `mask=`; returns the stored values of each output."""
+"""Takes the operation, what reduces its rows, its inputs and `mask=`; returns the stored values of each output."""
 
-_ALGORITHMS: dict[type[Descriptor], Algorithm] = {**dense.ALGORITHMS}
+_ALGORITHMS: dict[type[Descriptor], Algorithm] = {**dense.ALGORITHMS, **grouped.ALGORITHMS}
 
 
 class ReferenceWorkload(Workload):
     def __init__(self, operation: Operation) -> None:
         self._operation = operation
-        self._algorithm = _ALGORITHMS[type(operation.descriptor)]
+        descriptor: Any = operation.descriptor
+        self._algorithm = _ALGORITHMS[type(descriptor)]
+        is_grouped = isinstance(descriptor, GroupedDescriptor)
+        self._over = grouped.OverGroups(descriptor) if is_grouped else dense.over_axes(descriptor.axes)
 
     @property
     def kernel(self) -> str:
@@ -36,7 +40,7 @@ class ReferenceWorkload(Workload):
         stream: Any = None,
     ) -> None:
         with np.errstate(all="ignore"):  # infinities and NaN are results here, not accidents
-            results = self._algorithm(self._operation, *inputs, mask=mask)
+            results = self._algorithm(self._operation, self._over, *inputs, mask=mask)
         for output, result in zip(outputs, results):
             output[...] = result.reshape(output.shape)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,13 @@ from ...core.descriptors import (
 )
 from ...decoders import decoder_for, encoder_for
 
+OverRows = Callable[[np.ufunc, HostArray], HostArray]
+"""Reduces each row of an array with a ufunc, to something that broadcasts back to the array."""
+
+
+def over_axes(axes: tuple[int, ...]) -> OverRows:
+    return lambda ufunc, values: ufunc.reduce(values, axis=axes, keepdims=True)
+
 
 class Rows(NamedTuple):
     """With z = beta * x: log-softmax is `shifted - log_sum`, and logsumexp is `top + log_sum`."""
@@ -26,22 +34,22 @@ class Rows(NamedTuple):
     log_sum: HostArray  # log of the sum of exp(shifted); NaN where the row has no distribution
 
 
-def measure(operation: Operation, x: HostArray, mask: HostArray | None) -> Rows:
+def measure(operation: Operation, over: OverRows, x: HostArray, mask: HostArray | None) -> Rows:
     descriptor: Any = operation.descriptor
     beta, sign = descriptor.beta, np.sign(descriptor.beta)
-    over_rows = {"axis": descriptor.axes, "keepdims": True}
     decoder = decoder_for(operation.inputs[-1])
 
     reals = decoder.decode(x)
     kept = (reals != -np.inf) & (True if mask is None else mask)
     ordered = np.where(kept, np.where(reals == np.inf, np.inf, sign * reals), -np.inf)
-    best = ordered.max(**over_rows)
+    best = over(np.maximum, ordered)
     # Decoding again about the best keeps quantized differences exact; its own rounding goes next.
     near = np.where(kept, sign * decoder.decode(x, sign * best), -np.inf)
-    shifted = (abs(beta) or 1.0) * (near - near.max(**over_rows))
+    shifted = (abs(beta) or 1.0) * (near - over(np.maximum, near))
 
     winners = shifted == 0
-    rest = np.where(winners, 0.0, np.exp(shifted)).sum(**over_rows) + (winners.sum(**over_rows) - 1)
+    rest = over(np.add, np.where(winners, 0.0, np.exp(shifted))) + (over(np.add, 1.0 * winners) - 1)
+    rest = rest + getattr(descriptor, "epsilon", 0.0)
     return Rows(shifted, (abs(beta) or 1.0) * best, np.where(np.isfinite(best), np.log1p(rest), np.nan))
 
 
@@ -50,22 +58,22 @@ def probabilities(rows: Rows, mask: HostArray | None, log: bool) -> HostArray:
     return result if mask is None else np.where(mask, result, -np.inf if log else 0.0)
 
 
-def softmax(operation: Operation, x: HostArray, mask: HostArray | None) -> list[HostArray]:
+def softmax(operation: Operation, over: OverRows, x: HostArray, mask: HostArray | None) -> list[HostArray]:
     descriptor: Any = operation.descriptor
-    reals = probabilities(measure(operation, x, mask), mask, descriptor.log)
+    reals = probabilities(measure(operation, over, x, mask), mask, descriptor.log)
     return [encoder_for(operation.outputs[0]).encode(reals)]
 
 
-def logsumexp(operation: Operation, x: HostArray, mask: HostArray | None) -> list[HostArray]:
-    rows = measure(operation, x, mask)
+def logsumexp(operation: Operation, over: OverRows, x: HostArray, mask: HostArray | None) -> list[HostArray]:
+    rows = measure(operation, over, x, mask)
     reals = np.where(np.isfinite(rows.top), rows.top + rows.log_sum, rows.top)
     return [encoder_for(operation.outputs[0]).encode(reals)]
 
 
-def top_k(operation: Operation, x: HostArray, mask: HostArray | None) -> list[HostArray]:
+def top_k(operation: Operation, over: OverRows, x: HostArray, mask: HostArray | None) -> list[HostArray]:
     descriptor: Any = operation.descriptor
     (axis,) = descriptor.axes
-    rows = measure(operation, x, mask)
+    rows = measure(operation, over, x, mask)
     reals = decoder_for(operation.inputs[0]).decode(x)
     excluded = (reals == -np.inf) | ~(np.True_ if mask is None else mask)
     # `shifted` can round distinct values together, and `reals` can too; they never disagree.
@@ -77,12 +85,11 @@ def top_k(operation: Operation, x: HostArray, mask: HostArray | None) -> list[Ho
     return [encoder_for(operation.outputs[0]).encode(values), indices]
 
 
-def softmax_grad(operation: Operation, dy: HostArray, x: HostArray, mask: None) -> list[HostArray]:
+def softmax_grad(operation: Operation, over: OverRows, dy: HostArray, x: HostArray, mask: None) -> list[HostArray]:
     descriptor: Any = operation.descriptor
-    over_rows = {"axis": descriptor.axes, "keepdims": True}
-    p = probabilities(measure(operation, x, mask), mask, log=False)
+    p = probabilities(measure(operation, over, x, mask), mask, log=False)
     g = decoder_for(operation.inputs[0]).decode(dy)
-    dz = g - p * g.sum(**over_rows) if descriptor.log else p * (g - (g * p).sum(**over_rows))
+    dz = g - p * over(np.add, g) if descriptor.log else p * (g - over(np.add, g * p))
     return [encoder_for(operation.outputs[0]).encode(descriptor.beta * dz)]
 
 

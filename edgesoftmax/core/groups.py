@@ -1,0 +1,126 @@
+"""The grouped geometry: rows that are sets of positions, and the descriptors of operations on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .arrays import HOST, HostArray, as_array, device_of
+from .descriptors import Descriptor
+from .errors import ArgumentError, BackendError
+
+MAX_MEMBERS = 2**32 - 2  # positions that one index or one list of offsets divides
+MAX_GROUP_ID = 2**63 - 2
+MAX_RESULT_GROUPS = 2**31 - 1  # logsumexp alone stores something for an empty group
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """Divides `length` positions into `count` groups, some of which may be empty.
+
+    `array` is flat, and holds the group of each position or, if `are_offsets`, the `count + 1`
+    bounds of consecutive groups. It is the caller's own and not yet checked, so a backend calls
+    `check`, or checks it faster by itself, and copies what it needs when it creates a workload.
+    """
+
+    array: HostArray
+    length: int
+    count: int
+    are_offsets: bool = False
+
+    def check(self) -> None:
+        """Raise an ArgumentError that names the first bad entry, if there is one."""
+        if self.are_offsets:
+            check_offsets(self.array, self.length, "offsets")
+        else:
+            check_index(self.array, self.count, "index")
+
+    def to_index(self) -> HostArray:
+        """A new array with the group of each position."""
+        self.check()
+        entries = self.array.astype(np.int64)
+        return np.repeat(np.arange(self.count), np.diff(entries).astype(np.intp)) if self.are_offsets else entries
+
+
+@dataclass(frozen=True)
+class GroupedDescriptor(Descriptor):
+    """An operation on `z = beta * x` whose rows are `groups` of the positions that adjacent `axes` span."""
+
+    axes: tuple[int, ...]
+    groups: Groups
+    beta: float = 1.0
+
+
+@dataclass(frozen=True)
+class GroupedSoftmaxDescriptor(GroupedDescriptor):
+    """Softmax, with `epsilon` added to each sum of `exp(z - max z)`, or with `log` log-softmax."""
+
+    log: bool = False
+    epsilon: float = 0.0
+
+
+@dataclass(frozen=True)
+class GroupedLogSumExpDescriptor(GroupedDescriptor):
+    """One value for each group: the output's `axes` span `groups.count` positions."""
+
+
+@dataclass(frozen=True)
+class GroupedSoftmaxGradDescriptor(GroupedDescriptor):
+    """The gradient of grouped softmax or log-softmax, from the output's gradient and the forward input."""
+
+    log: bool = False
+
+
+def as_integers(value: Any, argument: str) -> HostArray:
+    """View an index or offsets as a host array of integers."""
+    array = as_array(value, argument)
+    if device_of(array, argument) != HOST:
+        raise BackendError(f"{argument} is in GPU memory, but grouped operations run on the host only; copy it there")
+    if array.dtype.kind not in "iu":
+        if array.size:  # NumPy makes floats of an empty list
+            raise ArgumentError(f"{argument} is {array.dtype}; pass integers")
+        array = array.astype(np.int64)
+    return np.asarray(array)
+
+
+def check_index(index: HostArray, count: int, argument: str) -> None:
+    if index.size and (int(index.min()) < 0 or int(index.max()) >= count):
+        where = np.unravel_index(np.argmax(index.astype(np.uint64) >= np.uint64(count)), index.shape)
+        rule = "it must not be negative" if index[where] < 0 else f"it must be below {count}"
+        raise ArgumentError(f"{argument}[{', '.join(map(str, where))}] is {index[where]}; {rule}")
+
+
+def check_offsets(offsets: HostArray, length: int, argument: str) -> None:
+    if offsets[0] != 0:
+        raise ArgumentError(f"{argument}[0] is {offsets[0]}; it must be 0")
+    falls = offsets[1:] < offsets[:-1]
+    if falls.any():
+        at = int(falls.argmax()) + 1
+        raise ArgumentError(f"{argument}[{at}] is {offsets[at]}, after {offsets[at - 1]}; it must not fall")
+    if int(offsets[-1]) != length:
+        at = min(int(np.searchsorted(offsets.astype(np.uint64), np.uint64(length), "right")), len(offsets) - 1)
+        raise ArgumentError(f"{argument}[{at}] is {offsets[at]}; they must end at {length}, the number of values")
+
+
+def pack(coordinates: Sequence[HostArray], sizes: Sequence[int], length: int) -> HostArray:
+    """One integer for each of `length` points, which compare as the points do. The sizes may be huge."""
+    if len(coordinates) == 1:
+        return coordinates[0]
+    keys, span = np.zeros(length, np.int64), 1
+    for coordinate, size in zip(coordinates, sizes):
+        if span * size > MAX_GROUP_ID:
+            keys, span = ranks(keys), length
+        if span * size > MAX_GROUP_ID:
+            coordinate, size = ranks(coordinate), length
+        keys *= size
+        keys += coordinate.astype(np.int64, copy=False)
+        span *= size
+    return keys
+
+
+def ranks(values: HostArray) -> HostArray:
+    """For each value, how many distinct ones are smaller."""
+    return np.unique(values, return_inverse=True)[1].reshape(values.shape).astype(np.int64)
