@@ -11,3 +11,18 @@ def shape(text: str) -> tuple[int, ...]:
     if not re.fullmatch(r"[1-9][0-9]*([x,][1-9][0-9]*)*", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a shape; write sizes above 0, such as 64x1000")
     return tuple(map(int, re.split("[x,]", text)))
+
+
+def axes(text: str) -> int | tuple[int, ...] | None:
+    """One axis, several as 1,2, or "all"."""
+    if text == "all":
+        return None
+    if not re.fullmatch(r"-?[0-9]+(,-?[0-9]+)*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an axis; write one number, several as 1,2, or all")
+    return tuple(map(int, text.split(","))) if "," in text else int(text)
+
+
+def count(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]*", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a count; write a whole number above 0")
+    return int(text)

@@ -16,7 +16,7 @@ from ..core.errors import ArgumentError
 from ..core.files import replacing
 from ..core.tensor_info import TensorInfo
 
-MAX_LABEL_BYTES = 64 << 20
+MAX_LABEL_CHARACTERS = 1 << 26
 
 
 def read_npy(path: Path) -> HostArray:
@@ -35,12 +35,12 @@ def read_npy(path: Path) -> HostArray:
 
 
 def read_raw(path: Path, shape: tuple[int, ...], dtype: DType) -> HostArray:
-    """A dump with no header: little-endian values in C order."""
+    """A dump with no header: values in C order and this machine's byte order."""
     with _open_regular(path) as file:
         if file.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
             raise ArgumentError(f"{path} is a .npy file, which knows its shape and type; it is not a raw dump")
         file.seek(0)
-        return _read_values(file, path, shape, dtype if np.little_endian else dtype.newbyteorder(), False)
+        return _read_values(file, path, shape, dtype, False)
 
 
 def write_npy(path: Path, array: HostArray) -> None:
@@ -53,21 +53,22 @@ def write_npy(path: Path, array: HostArray) -> None:
         file.write(array.reshape(-1).data)
 
 
-def read_labels(path: Path, count: int) -> list[str]:
-    """One label on each of `count` lines. Blank lines after them are ignored."""
+def read_labels(path: Path, *counts: int) -> list[str]:
+    """One label a line, as many as one of `counts`. Blank lines after them are ignored."""
     with open(path, encoding="utf-8-sig") as file:
         try:
-            text = file.read(MAX_LABEL_BYTES + 1)
+            text = file.read(MAX_LABEL_CHARACTERS + 1)
         except UnicodeDecodeError as error:
             raise ArgumentError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
-    if len(text) > MAX_LABEL_BYTES:
-        raise ArgumentError(f"{path} is over the limit of {MAX_LABEL_BYTES >> 20} MiB for labels")
-    labels = text.removesuffix("\n").split("\n") if text else []
-    # Spaces can be a label, as in a CTC alphabet, so a line of them is dropped only beyond the last class.
-    while labels and (not labels[-1] or (len(labels) > count and labels[-1].isspace())):
+    if len(text) > MAX_LABEL_CHARACTERS:
+        raise ArgumentError(f"{path} is over the limit of {MAX_LABEL_CHARACTERS:,} characters for labels")
+    labels = text.split("\n")
+    # A space can be a label, as in a CTC alphabet, so a line of spaces stays if the count needs it.
+    while labels and (not labels[-1] or (labels[-1].isspace() and len(labels) not in counts)):
         labels.pop()
-    if len(labels) != count:
-        raise ArgumentError(f"{path} has {len(labels)} labels, but there are {count} classes; give one label a line")
+    if len(labels) not in counts:
+        classes = " or ".join(map(str, sorted(set(counts))))
+        raise ArgumentError(f"{path} has {len(labels)} labels, but there are {classes} classes; give one label a line")
     return labels
 
 
@@ -79,9 +80,10 @@ def _open_regular(path: Path) -> BinaryIO:
 
 def _read_values(file: BinaryIO, path: Path, shape: tuple[int, ...], dtype: DType, fortran_order: bool) -> HostArray:
     try:
-        count = math.prod(size or 0 for size in TensorInfo(shape, dtype).shape)
+        info = TensorInfo(shape, dtype)
     except ArgumentError as error:
         raise ArgumentError(f"{path}: {error}") from error
+    count = math.prod(shape)
     needed, present = count * dtype.itemsize, path.stat().st_size - file.tell()
     if needed != present:
         cause = "it is cut off" if present < needed else "it holds something more"
@@ -90,4 +92,4 @@ def _read_values(file: BinaryIO, path: Path, shape: tuple[int, ...], dtype: DTyp
             f"{cause}, or the shape or type is wrong"
         )
     values = np.fromfile(file, dtype, count).reshape(shape, order="F" if fortran_order else "C")
-    return values.astype(dtype.newbyteorder("="), order="C", copy=False) if dtype.kind != "V" else values
+    return values.astype(info.dtype, order="C", copy=False)
