@@ -1,0 +1,1 @@
+"""Networks: their layers, the optimiser, and running them across backends."""

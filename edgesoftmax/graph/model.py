@@ -1,0 +1,165 @@
+"""A loaded network."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from functools import lru_cache, partial
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ..backends.protocols import Device
+from ..core.arguments import as_threads
+from ..core.arrays import HOST, Array, device_of
+from ..core.dtypes import as_dtype
+from ..core.errors import ArgumentError
+from ..core.model import name_inputs
+from ..core.qtensor import QTensor, label, unlabel
+from ..core.quantization import Quantization
+from ..core.tensor_info import TensorInfo, shape_fits
+from . import passes
+from .buffers import Buffers, plan_buffers
+from .explain import explain, where
+from .network import Network, graph_of
+from .placement import Choice, Route, choose, route, sort_backends
+from .profile import LayerTime, Profile, Profiler
+from .schedule import Schedule
+from .structure import Graph, Tensor, blaming
+from .tensor_type import TensorType
+
+SCHEDULE_CACHE_SIZE = 32
+
+Shapes = tuple[tuple[int, ...], ...]
+
+
+class NetworkModel:
+    """A network that is optimised and placed. Several threads may run it at once."""
+
+    def __init__(
+        self, network: Network, backends: Any = None, *, threads: int = 1, optimize: bool = True, profile: bool = False
+    ) -> None:
+        graph = graph_of(network)
+        self._graph = graph = passes.optimize(graph) if optimize else graph
+        self._inputs, self._outputs = MappingProxyType(network.inputs), MappingProxyType(network.outputs)
+        usable, self._skipped = sort_backends(["cpu"] if backends is None else backends)
+        self._choices = choose(graph, usable, as_threads(threads))
+        self._devices = {choice.device.name: choice.device for choice in self._choices.values() if choice.device}
+        self._layouts = {home: _lay_out(graph, self._choices, self._devices.get(home)) for home in (HOST, *self._devices)}
+        self._schedule = lru_cache(SCHEDULE_CACHE_SIZE)(partial(_schedule, self._layouts, self._choices, threads))
+        self._thread = threading.local()
+        self._latest: tuple[str, Schedule | None] = HOST, None
+        self._profiler = Profiler() if profile else None
+        self._head = None if profile else _as_head(self._layouts[HOST][0], self._choices)
+
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]:
+        return self._inputs
+
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo]:
+        return self._outputs
+
+    def run(self, inputs: Any) -> dict[str, Any]:
+        """Map input names to values, or pass the one value of a one-input model. Returns new arrays by name.
+
+        A quantized input is a QTensor or its bare integers. Results are in the memory that the inputs are in.
+        """
+        if self._head is not None:
+            name, dtype, quantization, plan, output = self._head
+            x: Any = inputs.get(name) if type(inputs) is dict and len(inputs) == 1 else inputs
+            try:
+                if type(x) is QTensor:
+                    return {output: plan(x)}
+                if type(x) is np.ndarray and x.dtype is dtype:
+                    return {output: plan(x if quantization is None else label(x, quantization))}
+            except ArgumentError:
+                pass  # the general way takes more kinds of input, and its errors name the one at fault
+        return self._run_steps(name_inputs(inputs, self._inputs))
+
+    def explain(self) -> str:
+        """Each layer's backend, kernel and buffer, what was fused into it, and why earlier backends declined."""
+        home, schedule = self._latest
+        kernels = {action.step: action.kernel for action in schedule.actions} if schedule else {}
+        return explain(*self._layouts[home], self._choices, kernels, self._skipped)
+
+    def profile(self) -> Profile:
+        """The time of each step over all the runs so far. `str` of it is a table, and it has `to_json`."""
+        if self._profiler is None:
+            raise ArgumentError("this model keeps no times; load it with profile=True")
+        return self._profiler.report()
+
+    def _run_steps(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        arrays = [_accept(name, given[name], tensor.type) for name, tensor in self._graph.inputs.items()]
+        home = self._home(arrays)
+        if home != HOST:
+            arrays = [self._devices[home].view(array) for array in arrays]
+        schedule = self._schedule(home, tuple(tuple(array.shape) for array in arrays))
+        self._latest = home, schedule
+        thread = self._thread
+        if getattr(thread, "schedule", None) is not schedule:
+            thread.scratch, thread.schedule = schedule.new_scratch(), schedule
+        if self._profiler is None:
+            return schedule.run(arrays, thread.scratch, None)
+        ticks: list[int] = []
+        results = schedule.run(arrays, thread.scratch, ticks)
+        steps = [
+            ((each.step, each.kernel), LayerTime(each.step.tensor.name, where(each.step, self._choices), each.kernel))
+            for each in schedule.actions
+        ]
+        self._profiler.add(steps, ticks)
+        return results
+
+    def _home(self, arrays: list[Array]) -> str:
+        home, *others = {device_of(array) for array in arrays}
+        if others:
+            raise ArgumentError(f"the inputs are in both {home} and {others[0]} memory; move them to one")
+        if home not in self._layouts:
+            raise ArgumentError(
+                f'the inputs are in {home} memory, where no layer runs; copy them, or load with backends=["{home}"]'
+            )
+        return home
+
+
+def _lay_out(graph: Graph, choices: Mapping[Tensor, Choice], home: Device | None) -> tuple[Route, Buffers]:
+    steps = route(graph, choices, home)
+    return steps, plan_buffers(steps)
+
+
+def _schedule(
+    layouts: Mapping[str, tuple[Route, Buffers]], choices: Mapping[Tensor, Choice], threads: int, home: str, shapes: Shapes
+) -> Schedule:
+    steps, buffers = layouts[home]
+    symbols = {
+        (value.tensor.name, axis): size for value, shape in zip(steps.inputs, shapes) for axis, size in enumerate(shape)
+    }
+    return Schedule(steps, buffers, choices, threads, symbols)
+
+
+def _as_head(steps: Route, choices: Mapping[Tensor, Choice]) -> tuple[str, Any, Any, Any, str] | None:
+    """A network that is one plan on one input needs no schedule: the plan checks and allocates by itself."""
+    if len(steps.inputs) != 1 or len(steps.steps) != 1:
+        return None
+    source, tensor = steps.inputs[0].tensor, steps.steps[0].tensor
+    if tensor not in choices or len(tensor.sources) != 1 or choices[tensor].plan.inputs != (source.info,):
+        return None
+    (output,) = steps.outputs
+    return source.name, source.type.dtype, source.type.quantization, choices[tensor].plan.__call__, output
+
+
+def _accept(name: str, value: Any, expected: TensorType) -> Array:
+    with blaming("input", name):
+        array, quantization = unlabel(value, "it")
+        dtype, shape = as_dtype(array.dtype), tuple(array.shape)
+        fits = dtype == expected.dtype and shape_fits(shape, expected.info.shape)
+        if not fits or not (quantization is None or _same_steps(quantization, expected.quantization)):
+            raise ArgumentError(f"it is {TensorType(shape, dtype, quantization)}, but the model takes {expected}")
+    return array
+
+
+def _same_steps(given: Quantization, expected: Quantization | None) -> bool:
+    """Model files round their scales to float32, so 0.1 must pass for 0.100000001."""
+    if expected is None or given[1:] != expected[1:]:
+        return False
+    return given.scale == expected.scale or bool(np.allclose(given.scale, expected.scale, rtol=2.0**-24, atol=0))

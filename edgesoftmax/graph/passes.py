@@ -1,0 +1,211 @@
+"""The optimiser: small passes, each of which looks back from one tensor and may offer a better way to make it.
+
+A pass may skip the rounding of a float32 or float64 tensor, which only brings the result nearer to
+exact. Every other rounding is part of the network's meaning, and stays: 16-bit floats, integers, and a
+cast down to float32.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import replace
+from typing import Optional
+
+from ..core.arguments import MAX_BETA, MIN_BETA
+from ..core.dtypes import FLOAT32, FLOAT64, is_float
+from .layers import Convert, Exp, Forward, Layer, Log, Relabel, Reshape, Scale, Softmax, Transpose
+from .sizes import Size, product
+from .structure import Graph, Tensor
+
+Pass = Callable[[Tensor, Container[Tensor]], Optional[Tensor]]
+"""Also takes the tensors that have several readers. What it returns has the first one's type, and fewer layers."""
+
+_MAX_LAYOUTS = 4  # how many reshapes and transposes a fold looks through
+_NEGLIGIBLE_EPSILON = 1e-16  # a group's sum is at least 1
+
+
+def drop_identity(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """A layer that changes nothing."""
+    layer, source = tensor.layer, tensor.sources[0]
+    idle = (
+        (isinstance(layer, (Reshape, Relabel, Convert)) and tensor.type == source.type)
+        or (isinstance(layer, Transpose) and list(layer.order) == sorted(layer.order))
+        or (isinstance(layer, Scale) and layer.factor == 1)
+    )
+    return source if idle else None
+
+
+def merge_layouts(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """Two reshapes, or two transposes, are one."""
+    first, second = tensor.sources[0].layer, tensor.layer
+    if isinstance(first, Transpose) and isinstance(second, Transpose):
+        second = Transpose(tuple(first.order[axis] for axis in second.order))
+    elif not (isinstance(first, Reshape) and isinstance(second, Reshape)):
+        return None
+    return _remade(tensor, second, tensor.sources[0].sources[0], tensor.sources[0])
+
+
+def merge_conversions(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """A dequantize or a widening cast, and then a cast or the way back."""
+    layouts, decoded = _behind_layouts(tensor, shared)
+    if not isinstance(tensor.layer, Convert) or not _only_decodes(decoded, layouts):
+        return None
+    stored = _relaid(decoded.sources[0], layouts)
+    if tensor.type.quantization is not None and tensor.type != stored.type:
+        return None  # skipping the floats would break ties in another way
+    return _remade(tensor, tensor.layer, stored, decoded)
+
+
+def fold_scale(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """A constant scale before a softmax becomes part of its beta."""
+    layouts, scaled = _behind_layouts(tensor, shared)
+    softmax, scale = tensor.layer, scaled.layer
+    if not (isinstance(softmax, Forward) and isinstance(scale, Scale) and _is_wide(scaled)):
+        return None
+    # Beta leaves -inf excluded, where a negative or zero factor makes it +inf or NaN.
+    if scale.factor <= 0 and not scale.keeps_infinities and not _is_dequantized(scaled.sources[0]):
+        return None
+    beta = softmax.beta * scale.factor + 0.0
+    if beta and not MIN_BETA <= abs(beta) <= MAX_BETA:
+        return None
+    return _remade(tensor, replace(softmax, beta=beta), _relaid(scaled.sources[0], layouts), scaled)
+
+
+def fold_decoder(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """A softmax decodes its own input, in place of a dequantize or a widening cast."""
+    layouts, decoded = _behind_layouts(tensor, shared)
+    if not isinstance(tensor.layer, Forward) or not _only_decodes(decoded, layouts):
+        return None
+    return _remade(tensor, tensor.layer, _relaid(decoded.sources[0], layouts), decoded)
+
+
+def fold_logarithm(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """Softmax then log is log-softmax, and log-softmax then exp is softmax."""
+    layouts, result = _behind_layouts(tensor, shared)
+    softmax = result.layer
+    if not (isinstance(softmax, Forward) and isinstance(tensor.layer, Exp if softmax.log else Log)):
+        return None
+    if not _is_wide(result) or getattr(softmax, "epsilon", 0.0) > _NEGLIGIBLE_EPSILON:
+        return None
+    return _relaid(_remade(result, replace(softmax, log=not softmax.log), result.sources[0], tensor), layouts)
+
+
+def fold_encoder(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """A softmax encodes its own result, in place of a quantize or a narrowing cast."""
+    layouts, result = _behind_layouts(tensor, shared)
+    softmax, convert = result.layer, tensor.layer
+    if not (isinstance(softmax, Forward) and isinstance(convert, Convert)) or result in shared:
+        return None
+    if not _is_wide(result) or convert.dtype == FLOAT64 or tensor.type.channel_axis is not None:
+        return None
+    encoding = replace(softmax, dtype=convert.dtype, quantization=convert.quantization)
+    return _relaid(_remade(result, encoding, result.sources[0], tensor), layouts)
+
+
+def absorb_layouts(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
+    """Transposes, or reshapes, on both sides of a softmax become its axes."""
+    result = tensor.sources[0]
+    softmax = result.layer
+    if not isinstance(softmax, Softmax) or result in shared:
+        return None
+    moved = result.sources[0]
+    before, after = moved.layer, tensor.layer
+    axes: tuple[int, ...] | None = None
+    if isinstance(before, Transpose) and isinstance(after, Transpose):
+        axes = tuple(sorted(before.order[axis] for axis in softmax.axes))
+        after = Transpose(tuple(before.order[axis] for axis in after.order))
+    elif isinstance(before, Reshape) and isinstance(after, Reshape):
+        axes = _same_rows(before.sizes, softmax.axes, moved.sources[0].type.sizes)
+    if axes is None or after is None:
+        return None
+    direct = _remade(result, replace(softmax, axes=axes), moved.sources[0], moved)
+    if drop_identity(_remade(tensor, after, direct), shared) is direct:
+        return replace(direct, fused=(*direct.fused, tensor.name, *tensor.fused))
+    return _remade(tensor, after, direct)
+
+
+PASSES: tuple[Pass, ...] = (
+    drop_identity,
+    merge_layouts,
+    fold_scale,
+    fold_decoder,
+    fold_logarithm,
+    fold_encoder,
+    absorb_layouts,
+    merge_conversions,
+)
+
+
+def optimize(graph: Graph, passes: Sequence[Pass] = PASSES) -> Graph:
+    """Apply the passes until none has more to offer."""
+    while (improved := _sweep(graph, passes)) is not None:
+        graph = improved
+    return graph
+
+
+def _sweep(graph: Graph, passes: Sequence[Pass]) -> Graph | None:
+    latest = {tensor: tensor for tensor in graph.inputs.values()}
+    shared: set[Tensor] = set()
+    changed = False
+    for original in graph.layers:
+        tensor = replace(original, sources=tuple(latest[source] for source in original.sources))
+        while tensor.sources and (better := next(filter(None, (each(tensor, shared) for each in passes)), None)):
+            tensor, changed = better, True
+        latest[original] = tensor
+        if graph.readers[original] > 1:
+            shared.add(tensor)
+    return Graph(graph.inputs, {name: latest[tensor] for name, tensor in graph.outputs.items()}) if changed else None
+
+
+def _remade(tensor: Tensor, layer: Layer, source: Tensor, absorbed: Tensor | None = None) -> Tensor:
+    """`tensor` with another layer and first source, now also doing the work of `absorbed`."""
+    fused = tensor.fused if absorbed is None else (*tensor.fused, absorbed.name, *absorbed.fused)
+    return Tensor.made_by(layer, (source, *tensor.sources[1:]), tensor.name, fused)
+
+
+def _behind_layouts(tensor: Tensor, shared: Container[Tensor]) -> tuple[list[Tensor], Tensor]:
+    """The reshapes and transposes that lead only to `tensor`, in order, and the tensor that they start from."""
+    layouts: list[Tensor] = []
+    source = tensor.sources[0]
+    while len(layouts) < _MAX_LAYOUTS and (
+        isinstance(source.layer, Reshape) or (isinstance(source.layer, Transpose) and source not in shared)
+    ):
+        layouts.insert(0, source)
+        source = source.sources[0]
+    return layouts, source
+
+
+def _relaid(source: Tensor, layouts: Sequence[Tensor]) -> Tensor:
+    for layout in layouts:
+        assert layout.layer is not None
+        source = _remade(layout, layout.layer, source)
+    return source
+
+
+def _is_wide(tensor: Tensor) -> bool:
+    return tensor.type.dtype in (FLOAT32, FLOAT64)
+
+
+def _is_dequantized(tensor: Tensor) -> bool:
+    return isinstance(tensor.layer, Convert) and not is_float(tensor.sources[0].type.dtype)
+
+
+def _only_decodes(tensor: Tensor, layouts: Sequence[Tensor]) -> bool:
+    """Whether `tensor` is its source's reals, and that source can pass through `layouts` in its place."""
+    if not isinstance(tensor.layer, Convert) or not _is_wide(tensor):
+        return False
+    stored = tensor.sources[0].type
+    reshaped = any(isinstance(layout.layer, Reshape) for layout in layouts)
+    return stored.dtype != FLOAT64 and not (reshaped and stored.channel_axis is not None)
+
+
+def _same_rows(sizes: Sequence[Size], axes: Sequence[int], other: Sequence[Size]) -> tuple[int, ...] | None:
+    """The axes of the shape `other` that span the same elements as `axes` of `sizes`."""
+    first, end = (axes[0], axes[-1] + 1) if axes else (0, 0)
+    if end - first != len(axes) or product(sizes) != product(other) or 0 in sizes:
+        return None
+    starts = [product(other[:axis]) for axis in range(len(other) + 1)]
+    start, stop = product(sizes[:first]), product(sizes[:end])
+    if start not in starts or stop not in starts:
+        return None
+    return tuple(axis for axis in range(starts.index(start), starts.index(stop)) if other[axis] != 1)

@@ -1,0 +1,129 @@
+"""Which backend runs each layer, and the copies that this takes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..backends.protocols import Device
+from ..backends.registry import get_backend, why_unavailable
+from ..core.errors import ArgumentError, BackendError, OutOfMemoryError
+from ..ops.plans import Plan
+from .layers import Planned, View
+from .structure import Graph, Tensor, blaming
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The first backend that took a layer, and why those before it did not."""
+
+    plan: Plan
+    device: Device | None
+    declined: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor in one memory: the host's, or a device's. Making it is one step of a run."""
+
+    tensor: Tensor
+    device: Device | None
+    sources: tuple[Value, ...] = ()
+    is_copy: bool = False
+
+    @property
+    def is_view(self) -> bool:
+        return not self.is_copy and isinstance(self.tensor.layer, View)
+
+    @property
+    def owner(self) -> Value:
+        """The value whose memory this is."""
+        value = self
+        while value.is_view:
+            value = value.sources[0]
+        return value
+
+
+@dataclass(frozen=True)
+class Route:
+    inputs: tuple[Value, ...]
+    steps: tuple[Value, ...]
+    outputs: Mapping[str, Value]
+
+
+def sort_backends(names: Any) -> tuple[list[str], list[str]]:
+    """The backends that can run here, in order, and a line on each of the others."""
+    names = [names] if isinstance(names, str) else names
+    if not isinstance(names, (list, tuple)) or not names:
+        raise ArgumentError(f'backends must be a list of names, such as ["cuda", "cpu"], not {names!r}')
+    reasons = [(name, why_unavailable(name)) for name in names]
+    usable = [name for name, reason in reasons if reason is None]
+    skipped = [f"{name}: {reason}" for name, reason in reasons if reason is not None]
+    if not usable:
+        raise BackendError(f"none of the backends can run here. {'; '.join(skipped)}")
+    return usable, skipped
+
+
+def choose(graph: Graph, backends: Sequence[str], threads: int) -> dict[Tensor, Choice]:
+    return {
+        tensor: _choose(tensor, tensor.layer, backends, threads)
+        for tensor in graph.layers
+        if isinstance(tensor.layer, Planned)
+    }
+
+
+def _choose(tensor: Tensor, layer: Planned, backends: Sequence[str], threads: int) -> Choice:
+    source = tensor.sources[0].info
+    declined: list[str] = []
+    for name in backends:
+        try:
+            with blaming("layer", tensor.name):
+                plan = layer.plan(replace(source, shape=layer.plannable(source)), None, backend=name, threads=threads)
+        except OutOfMemoryError:
+            raise
+        except BackendError as error:
+            declined.append(str(error))
+        else:
+            return Choice(plan, get_backend(name).device, tuple(declined))
+    raise BackendError(f"no backend takes layer {tensor.name!r}: {'; '.join(declined)}. Add another to backends")
+
+
+def route(graph: Graph, choices: Mapping[Tensor, Choice], home: Device | None) -> Route:
+    """The steps of a run whose inputs and results are in `home`. A tensor is copied to each memory once."""
+    inputs = tuple(Value(tensor, home) for tensor in graph.inputs.values())
+    places = {value.tensor: [value] for value in inputs}
+    steps: list[Value] = []
+
+    def add(value: Value) -> Value:
+        steps.append(value)
+        places.setdefault(value.tensor, []).append(value)
+        return value
+
+    def fetch(tensor: Tensor, device: Device | None) -> Value:
+        for value in places[tensor]:
+            if value.device is device:
+                return value
+        # Two devices meet through the host.
+        source = places[tensor][0] if device is None else fetch(tensor, None)
+        return add(Value(tensor, device, (source,), is_copy=True))
+
+    for tensor in graph.layers:
+        if isinstance(tensor.layer, View):
+            device = places[tensor.sources[0]][0].device
+        else:
+            device = choices[tensor].device if tensor in choices else None
+        first, *others = tensor.sources
+        # An index is organised on the host, whatever runs the layer.
+        sources = fetch(first, device), *(fetch(other, device if other.type.is_real else None) for other in others)
+        add(Value(tensor, device, sources))
+
+    outputs = {}
+    taken = set(inputs)
+    for name, tensor in graph.outputs.items():
+        value = fetch(tensor, home)
+        if value.owner in taken:  # a result shares memory with no input and no other result
+            value = add(Value(tensor, home, (value,), is_copy=True))
+        taken.add(value.owner)
+        outputs[name] = value
+    return Route(inputs, tuple(steps), outputs)
