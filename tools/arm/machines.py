@@ -1,0 +1,71 @@
+"""The emulated machines, and how to start what `make arm-builds` left for each."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+BOARDS = {"cortex-m4": "mps2-an386", "cortex-m55": "mps3-an547"}
+TIMEOUT_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class Machine:
+    target: str  # as in `make lib TARGET=`
+    cpu: str = ""  # as in `qemu -cpu`
+    types: str = ""  # as in `make lib TYPES=`
+
+    def __str__(self) -> str:
+        return "-".join(filter(None, [self.cpu or self.target, self.types]))
+
+    @property
+    def variant(self) -> str:
+        return "-".join(filter(None, [self.target, self.types.replace(",", "-")]))
+
+    @property
+    def build(self) -> Path:
+        return ROOT / "build" / f"lib-{self.variant}"
+
+    @property
+    def install(self) -> Path:
+        return ROOT / "dist" / self.variant
+
+    def run_program(self, program: Path, folder: Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
+        """Run a static program in `folder`."""
+        if self.target in BOARDS:
+            board = ["-M", BOARDS[self.target], "-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
+            qemu, last = ["qemu-system-arm", *board, "-semihosting"], ["-kernel", program]
+        else:
+            name = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm"}.get(self.target)
+            qemu, last = [name, "-cpu", self.cpu] if name else [], [program]
+        return _run([*qemu, *(["-plugin", plugin] if plugin else []), *last], folder)
+
+    def run_python(self, *arguments: str | Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
+        """Run the Python that has the cross-built wheel, in the checkout but without importing from it."""
+        python = ROOT / "build" / f"python-{self.target}" / "python"
+        counting = {"QEMU_PLUGIN": str(plugin)} if plugin else {}
+        return _run([python, *arguments], ROOT, QEMU_CPU=self.cpu, PYTHONSAFEPATH="1", **counting)
+
+
+def _run(command: Sequence[str | Path], folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:
+    environment = {**os.environ, "EDGESOFTMAX_ISA": "", **variables}
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} ended with {done.returncode}:\n{done.stdout[-6000:]}{done.stderr[-3000:]}")
+    return done
+
+
+HOST = Machine("host")
+A53 = Machine("aarch64", "cortex-a53")
+A76 = Machine("aarch64", "cortex-a76")
+A7 = Machine("armv7", "cortex-a7")
+A7_WITHOUT_NEON = Machine("armv7", "cortex-a7,neon=off")
+A9 = Machine("armv7", "cortex-a9")
+M4 = Machine("cortex-m4")
+M55 = Machine("cortex-m55")
+M4_INT8 = Machine("cortex-m4", types="int8")
+M55_INT8 = Machine("cortex-m55", types="int8")
