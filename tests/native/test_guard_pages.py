@@ -1,0 +1,87 @@
+"""Kernels touch nothing outside their buffers, and write neither the input, the mask nor the plan."""
+
+import ctypes
+import math
+import mmap
+
+import numpy as np
+import pytest
+
+from tests.support.cases import QUICK, TABLE
+from tests.support.contract import stored
+from tests.support.tensors import arrays_of, assert_same_bits, placed
+
+from .calls import NULL, constant, ffi, info_of, lib, mask_of, pointer, struct
+
+LIBC = ctypes.CDLL(None)
+SAMPLE = [*QUICK, *(case for name in ("lengths", "row_counts", "short_columns") for case in TABLE[name][::5])]
+CASES = [case for case in SAMPLE if isinstance(case.axis, int)]
+
+
+class Fenced:
+    """`size` bytes of 0xff that end, or start, at a page which faults on any access."""
+
+    def __init__(self, size, at_end):
+        self._inside = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+        self._all = np.frombuffer(mmap.mmap(-1, self._inside + 2 * mmap.PAGESIZE), np.uint8)
+        self._all[:] = 0xFF
+        self._protect(0, mmap.PAGESIZE, 0)
+        self._protect(mmap.PAGESIZE + self._inside, mmap.PAGESIZE, 0)
+        self.bytes = self._all[mmap.PAGESIZE + (self._inside - size if at_end else 0) :][:size]
+
+    def make_read_only(self):
+        self._protect(mmap.PAGESIZE, self._inside, mmap.PROT_READ)
+
+    def _protect(self, start, size, access):
+        assert LIBC.mprotect(ctypes.c_void_p(self._all.ctypes.data + start), ctypes.c_size_t(size), access) == 0
+
+
+def read_only_copy(array, at_end):
+    fenced = Fenced(array.nbytes, at_end)
+    copy = placed(array, fenced.bytes)
+    fenced.make_read_only()
+    return copy
+
+
+def run_fenced(case, x, mask, expected, isa, at_end):
+    axis = case.axis % len(case.shape)
+    is_top_k = isinstance(expected, tuple)
+    structs = [
+        struct(
+            "es_descriptor",
+            op=constant(case.op),
+            length=case.shape[axis],
+            inner=math.prod(case.shape[axis + 1 :]),
+            beta=case.beta,
+            k=case.k if is_top_k else 0,
+            isa=constant(f"isa_{isa}"),
+        ),
+        info_of(x),
+        info_of(expected[0] if is_top_k else expected),
+    ]
+    arguments = [each[0] for each in structs]
+    size, plan = ffi.new("size_t *"), ffi.new("es_plan **")
+    assert lib.es_plan_size(*arguments, size) == lib.ES_OK
+    memory = Fenced(size[0], at_end)
+    assert lib.es_create(*arguments, pointer(memory.bytes), size[0], plan) == lib.ES_OK
+    memory.make_read_only()
+
+    source = read_only_copy(stored(x), at_end)
+    mask = None if mask is None else read_only_copy(mask, at_end)
+    masks = (NULL,) if mask is None else mask_of(mask, case.shape)
+    outs = [Fenced(each.nbytes, at_end).bytes.view(each.dtype).reshape(each.shape) for each in arrays_of(expected)]
+    workspace = Fenced(lib.es_workspace_size(plan[0]), at_end).bytes
+    buffers = [pointer(array) for array in (source, *outs)]
+    run = lib.es_run_top_k if is_top_k else lib.es_run
+    assert run(plan[0], math.prod(case.shape[:axis]), *buffers, masks[0], pointer(workspace)) == lib.ES_OK
+    lib.es_destroy(plan[0])
+    return tuple(outs)
+
+
+@pytest.mark.parametrize("at_end", [True, False], ids=["after", "before"])
+def test_no_access_outside_the_buffers(at_end, cpu_backend):
+    for case in CASES:
+        x, mask = case.inputs()
+        expected = case.run(x, mask, backend=cpu_backend)
+        print(case)  # the last line printed names the case that faulted
+        assert_same_bits(run_fenced(case, x, mask, expected, cpu_backend[4:], at_end), expected, case)
