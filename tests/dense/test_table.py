@@ -1,11 +1,8 @@
 """The case table against exact maths, on every backend and instruction set."""
 
-import re
-
 import pytest
 
 from tests.support.cases import MILLIONS, TABLE, assert_cases
-from tests.support.shared import ROOT
 
 
 @pytest.mark.parametrize("family", TABLE)

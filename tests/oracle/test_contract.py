@@ -57,7 +57,8 @@ def test_an_8_bit_result_gets_051_of_a_step(steps, passes):
     if passes:
         assert_contract(result, x, "softmax")
     else:
-        pytest.raises(AssertionError, assert_contract, result, x, "softmax")
+        with pytest.raises(AssertionError):
+            assert_contract(result, x, "softmax")
 
 
 @pytest.mark.parametrize("wrong", [[0, 1, 0], [np.nan, np.nan, np.nan], [np.nan, np.nan, 1e-40]], ids=str)

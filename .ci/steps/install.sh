@@ -1,0 +1,38 @@
+#!/bin/bash
+# Installs the committed tree in each way that users do, and uses it from outside the checkout.
+set -euo pipefail
+.ci/apt-install clang-19 git
+
+root=$PWD
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Makes $work/NAME a venv of that Python version: pyenv's if there is one, or else conda-forge's.
+make_venv() {
+  local name=$1 version=$2 python
+  python=$(compgen -G "${PYENV_ROOT:-$HOME/.pyenv}/versions/$version.*/bin/python" | tail -1) || {
+    micromamba create --quiet --yes --prefix "$work/python$version" --channel conda-forge "python=$version" pip
+    python=$work/python$version/bin/python
+  }
+  "$python" -m venv "$work/$name"
+}
+
+install() { "$work/$1/bin/python" -m pip install --quiet --no-compile "${@:2}"; }
+use() { (cd "$work" && "$work/$1/bin/python" -I "$root/tests/install/use_installed.py" "${@:2}"); }
+
+echo "--- a wheel from the sdist, by gcc, on the oldest Python and NumPy"
+make_venv oldest 3.9
+install oldest build
+CC=gcc "$work/oldest/bin/python" -m build --outdir "$work/dist" "$root" >"$work/log" 2>&1 || { cat "$work/log"; exit 1; }
+install oldest "$work"/dist/edgesoftmax-*-py3-none-*.whl "numpy==1.23.*" "cffi==1.15.*" tflite-runtime flatbuffers
+use oldest
+
+echo "--- from git, by clang, on the newest Python and NumPy"
+make_venv newest 3.13
+CC=clang-19 SKBUILD_CMAKE_DEFINE=EDGESOFTMAX_WERROR=ON install newest "edgesoftmax[tflite] @ git+file://$root"
+use newest
+
+echo "--- without vector kernels or extras, as on a platform that has no vector header"
+make_venv scalar 3.13
+SKBUILD_CMAKE_DEFINE=EDGESOFTMAX_SIMD=OFF install scalar "$root"
+use scalar scalar

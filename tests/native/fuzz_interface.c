@@ -1,0 +1,323 @@
+/* libFuzzer drives the C interface. Every instruction set must give the scalar kernels' status,
+ * and their results to within both sides' error bounds. Each buffer is exactly as long as the
+ * interface asks, so that AddressSanitizer sees any access past it. */
+#include <float.h>
+#include <stdbool.h>
+#include <stdlib.h>
+
+#include "check.h"
+#include "decoders/decoders.h"
+#include "edgesoftmax.h"
+
+enum { MAX_ELEMENTS = 1 << 16, MAX_CHANNELS = 5, MAX_BLOCKS = 16 };
+
+static const size_t type_sizes[] = {0, 8, 4, 2, 2, 1, 1, 2};
+
+/* The fuzzer's bytes, as a stream of choices. Once they run out, every choice is 0. */
+static const uint8_t *next_byte, *end_byte;
+
+static uint64_t take(size_t bytes) {
+  uint64_t value = 0;
+  for (; bytes && next_byte < end_byte; bytes--) value = value << 8 | *next_byte++;
+  return value;
+}
+
+/* `usual`, but now and then any number at all. */
+static uint64_t mostly(uint64_t usual) { return take(1) == 255 ? take(8) : usual; }
+
+static double mostly_real(double usual) {
+  uint64_t bits;
+  memcpy(&bits, &usual, sizeof bits);
+  bits = mostly(bits);
+  memcpy(&usual, &bits, sizeof bits);
+  return usual;
+}
+
+static size_t take_size(void) { return take(2) >> (3 + take(1) % 13); }
+
+/* A power of 10 that is mostly near 1, but may reach 10 to the `limit`. */
+static double take_magnitude(double limit) {
+  double unit = take(2) / 32768.0 - 1;
+  return pow(10, take(1) < 224 ? 2 * unit - 1 : limit * unit);
+}
+
+/* For bulk data, which would use up the fuzzer's bytes. */
+static uint64_t noise_state;
+
+static uint32_t noise(void) {
+  noise_state = noise_state * 6364136223846793005u + 1442695040888963407u;
+  return noise_state >> 32;
+}
+
+static void *blocks[MAX_BLOCKS];
+static size_t block_count;
+
+/* Misaligned by `offset`, full of NaN, and freed by release_from. */
+static uint8_t *allocate(size_t bytes, size_t offset) {
+  CHECK(block_count < MAX_BLOCKS);
+  uint8_t *block = blocks[block_count++] = malloc(bytes + offset);
+  return (uint8_t *)memset(block, 0xff, bytes + offset) + offset;
+}
+
+static void release_from(size_t first) {
+  while (block_count > first) free(blocks[--block_count]);
+}
+
+static bool is_quantized(es_type type) { return type >= ES_INT8; }
+static bool is_top_k(es_op op) { return op == ES_TOP_K || op == ES_LOG_TOP_K; }
+static bool is_gradient(es_op op) { return op >= ES_SOFTMAX_GRAD; }
+
+static double decode(es_type type, const uint8_t *data, size_t index) {
+#define DECODE(name, constant, stored_type)                                                        \
+  if (type == constant) {                                                                          \
+    stored_type value;                                                                             \
+    memcpy(&value, data + index * sizeof value, sizeof value);                                     \
+    return es_decode_##name(value);                                                                \
+  }
+  ES_EACH_TYPE(DECODE)
+  abort();
+}
+
+static void encode(es_type type, uint8_t *data, size_t index, float value) {
+#define ENCODE(name, constant, stored_type)                                                        \
+  if (type == constant)                                                                            \
+    memcpy(data + index * sizeof(stored_type), &(stored_type){es_encode_##name(value)},            \
+           sizeof(stored_type));
+  ES_EACH_TYPE(ENCODE)
+}
+
+static es_tensor_info take_tensor(es_type type) {
+  static const int32_t lowest[] = {-128, 0, -32768}, span[] = {256, 256, 65536};
+  size_t kind = is_quantized(type) ? type - ES_INT8 : 0;
+  es_tensor_info info = {.size = mostly(sizeof info), .type = mostly(type)};
+  info.scale = mostly_real(take_magnitude(100));
+  info.zero_point = mostly(lowest[kind] + (int32_t)take(2) % span[kind]);
+  if (take(1) < 216) return info;
+
+  info.channels = 1 + take(1) % MAX_CHANNELS;
+  info.channel_stride = mostly(take_size());
+  double *scales = (double *)allocate(info.channels * sizeof *scales, 0);
+  int32_t *zero_points = (int32_t *)allocate(info.channels * sizeof *zero_points, 0);
+  for (size_t i = 0; i < info.channels; i++) {
+    scales[i] = mostly_real(take_magnitude(100));
+    zero_points[i] = mostly(take(1) % 128);
+  }
+  info.scales = scales;
+  info.zero_points = zero_points;
+  return info;
+}
+
+static es_groups take_groups(size_t length) {
+  size_t count = take_size(), entry_size = take(1) % 2 ? 4 : 8;
+  bool by_offsets = take(1) % 2, sorted = take(1) % 2;
+  size_t entry_count = by_offsets ? count + 1 : length;
+  size_t spoiled = take(1) < 240 ? SIZE_MAX : take_size();
+  uint8_t *entries = allocate(entry_count * entry_size, take(1) % 8);
+  int64_t entry = 0;
+  for (size_t i = 0; i < entry_count; i++) {
+    if (!by_offsets)
+      entry = sorted ? i * count / length : noise() % (count ? count : 1);
+    else if (i)
+      entry += i == count ? length - entry : noise() % (2 * (length - entry) / (count - i + 1) + 1);
+    int64_t wide = i == spoiled ? (int64_t)take(8) >> take(1) % 64 : entry;
+    int32_t narrow = (int32_t)wide;
+    memcpy(entries + i * entry_size, entry_size == 4 ? (void *)&narrow : &wide, entry_size);
+  }
+  es_groups groups = {.size = mostly(sizeof groups), .entries = entries, .entry_size = entry_size};
+  groups.kind = by_offsets ? ES_GROUP_OFFSETS : ES_GROUP_INDEX;
+  groups.count = by_offsets ? count : mostly(count);
+  groups.epsilon = mostly_real(take(1) < 224 ? 0 : take_magnitude(30));
+  return groups;
+}
+
+/* Each of the three dimensions broadcasts, or runs forwards or backwards with any gap. */
+static es_mask take_mask(size_t shape[3], ptrdiff_t strides[3]) {
+  size_t bytes = 1, start = 0, order = take(1) % 3;
+  for (size_t i = 3; i-- > 0;) {
+    size_t axis = (i + order) % 3, choice = take(1) % 6, last = shape[axis] ? shape[axis] - 1 : 0;
+    ptrdiff_t step = choice == 5 ? 0 : bytes * (choice == 4 ? 2 : 1);
+    strides[axis] = choice == 3 ? -step : step;
+    start += choice == 3 ? last * step : 0;
+    bytes += last * step;
+  }
+  uint8_t *data = allocate(bytes, 0), density = take(1);
+  for (size_t i = 0; i < bytes; i++) data[i] = noise() % 255 < density ? 1 + noise() % 255 : 0;
+  shape[1] = mostly(shape[1]);
+  return (es_mask){mostly(sizeof(es_mask)), data + start, 3, shape, strides};
+}
+
+/* Ordinary logits, of which a share become special values or the fuzzer's own bytes. */
+static const uint8_t *take_values(es_type type, size_t count, bool plain) {
+  static const float specials[] = {-INFINITY, -INFINITY, INFINITY, NAN, FLT_MAX, -FLT_MAX, 0, 30};
+  uint8_t *data = allocate(count * type_sizes[type], take(1) % 64);
+  float spread = plain ? 1 : take_magnitude(6) * (is_quantized(type) ? 1000 : 30);
+  for (size_t i = 0; i < count; i++) encode(type, data, i, (int32_t)noise() * 0x1p-31f * spread);
+  for (size_t changes = plain || !count ? 0 : take(1) % 16; changes--;) {
+    size_t at = take(2) % count, run = 1 + take_size() * (take(1) > 200), choice = take(1) % 12;
+    uint64_t bits = take(choice < 8 ? 0 : 8);
+    for (; run-- && at < count; at++)
+      if (choice < 8)
+        encode(type, data, at, specials[choice]);
+      else
+        memcpy(data + at * type_sizes[type], &bits, type_sizes[type]);
+  }
+  return data;
+}
+
+typedef struct call {
+  es_descriptor descriptor;
+  es_tensor_info input, output;
+  size_t outer, input_count, output_count;
+  const uint8_t *values, *gradient;
+  const es_mask *mask;
+  bool in_place;
+} call;
+
+typedef struct outcome {
+  es_status status;
+  uint8_t *values, *indices;
+} outcome;
+
+static outcome run(const call *c, es_isa isa, int threads) {
+  es_descriptor d = c->descriptor;
+  d.isa = isa;
+  d.threads = threads;
+  size_t bytes, output_bytes = c->output_count * type_sizes[c->output.type];
+  outcome result = {es_plan_size(&d, &c->input, &c->output, &bytes),
+                    allocate(output_bytes, noise() % 64),
+                    allocate(is_top_k(d.op) ? c->output_count * sizeof(int64_t) : 0, noise() % 64)};
+  if (result.status) return result;
+
+  es_plan *plan;
+  uint8_t *memory = noise() % 2 ? malloc(bytes) : NULL;
+  result.status = es_create(&d, &c->input, &c->output, memory, bytes, &plan);
+  CHECK(!result.status == !!plan);
+  if (plan) {
+    size_t kept = block_count;
+    /* One byte into a cache line leaves no slack after the part that the kernels use. */
+    uint8_t *workspace = allocate(es_workspace_size(plan), 1 + 16 * (noise() % 4));
+    const void *input = c->in_place ? memcpy(result.values, c->values, output_bytes) : c->values;
+    if (is_top_k(d.op))
+      result.status =
+          es_run_top_k(plan, c->outer, input, result.values, result.indices, c->mask, workspace);
+    else if (is_gradient(d.op))
+      result.status =
+          es_run_grad(plan, c->outer, c->gradient, input, result.values, c->mask, workspace);
+    else
+      result.status = es_run(plan, c->outer, input, result.values, c->mask, workspace);
+    for (size_t i = 0; result.status && i < output_bytes; i++)
+      CHECK(result.values[i] == (c->in_place ? c->values[i] : 0xff));
+    release_from(kept);
+  }
+  es_destroy(plan);
+  free(memory);
+  return result;
+}
+
+static bool are_close(const call *c, double a, double b) {
+  static const double relative[] = {0, 1e-12, 5e-5, 1.1e-3, 8e-3, 5e-5, 5e-5, 5e-5};
+  static const double absolute[] = {0, 4 * DBL_MIN, 4 * FLT_MIN, 0x1p-24, 4 * FLT_MIN, 1, 1, 1};
+  static const double largest[] = {0, DBL_MAX, FLT_MAX, 65504, FLT_MAX, 255, 255, 32768};
+  if (a == b || isnan(a) || isnan(b)) return isnan(a) == isnan(b);
+  const es_descriptor *d = &c->descriptor;
+  es_type type = c->output.type;
+  a = fmax(fmin(a, largest[type]), -largest[type]) -
+      (is_quantized(type) ? c->output.zero_point : 0);
+  b = fmax(fmin(b, largest[type]), -largest[type]) -
+      (is_quantized(type) ? c->output.zero_point : 0);
+  /* Where terms cancel, the error follows their size and not the result's. */
+  double terms = is_gradient(d->op) ? fabs(d->beta) * d->length : d->op == ES_LOGSUMEXP ? 16 : 0;
+  double floor = d->op == ES_LOG_SOFTMAX || d->op == ES_LOG_TOP_K ? 1e-25 : 0;
+  double slack = 5 * relative[type] * fmax(fmax(fabs(a), fabs(b)), terms);
+  return fabs(a - b) <= slack + absolute[type] + floor / (is_quantized(type) ? c->output.scale : 1);
+}
+
+static void compare(const call *c, outcome got, outcome scalar, bool same_bits) {
+  CHECK(got.status == scalar.status);
+  for (size_t i = 0; !got.status && i < c->output_count; i++) {
+    double a = decode(c->output.type, got.values, i), b = decode(c->output.type, scalar.values, i);
+    bool agree = same_bits ? a == b || (isnan(a) && isnan(b)) : are_close(c, a, b);
+    if (agree && is_top_k(c->descriptor.op) && !isnan(a))
+      agree = !memcmp(got.indices + 8 * i, scalar.indices + 8 * i, 8);
+    if (agree) continue;
+    const es_descriptor *d = &c->descriptor;
+    fprintf(stderr, "op %d, types %d to %d, %zu x %zu x %zu, beta %g, mask %d, groups %d\n", d->op,
+            c->input.type, c->output.type, c->outer, d->length, d->inner, d->beta, !!c->mask,
+            !!d->groups);
+    fprintf(stderr, "result %zu is %.17g, but %.17g from the scalar kernel\n", i, a, b);
+    abort();
+  }
+}
+
+/* Takes what to compute, but not yet its data. */
+static call take_call(es_groups *groups) {
+  call c = {.descriptor = {.size = mostly(sizeof c.descriptor)}, .outer = take_size() % 70};
+  es_descriptor *d = &c.descriptor;
+  es_op op = take(1) % 2 ? ES_SOFTMAX + take(1) % 2 : ES_SOFTMAX + take(1) % 7;
+  d->op = mostly(op);
+  d->mode = mostly(take(1) < 240 ? ES_MODE_ACCURATE : ES_MODE_TFLITE);
+  size_t length = take_size(), inner = take(1) % 2 ? 1 : take_size() % 300;
+  d->length = mostly(length);
+  d->inner = mostly(inner);
+  d->k = mostly(is_top_k(op) ? take_size() % (length + 1) : 0);
+  d->threads = mostly(take(1) % 4);
+  d->beta = mostly_real((double[]){1, 1, 1, -1, -1, 0}[take(1) % 6] * take_magnitude(30));
+
+  es_type input = ES_FLOAT64 + take(1) % (is_gradient(op) ? 4 : 7), output = input;
+  if (op <= ES_LOG_SOFTMAX && take(1) % 2) output = ES_FLOAT64 + take(1) % 7;
+  if (op == ES_LOGSUMEXP || is_top_k(op)) output = take(1) % 4 ? ES_FLOAT32 : ES_FLOAT64;
+  c.input = take_tensor(input);
+  c.output = take_tensor(output);
+  if (take(1) % 2) { /* the default quantization, which has kernels of its own */
+    c.output.scale = op == ES_LOG_SOFTMAX ? 1 / 16.0 : output == ES_INT16 ? 0x1p-15 : 1 / 256.0;
+    c.output.zero_point = op == ES_LOG_SOFTMAX ? 127 : output == ES_INT8 ? -128 : 0;
+  }
+  if (take(1) % 4 == 3 && d->length == length) {
+    *groups = take_groups(length);
+    d->groups = groups;
+  }
+  return c;
+}
+
+/* Whether the tensors are small enough to run. */
+static bool count_elements(call *c) {
+  const es_descriptor *d = &c->descriptor;
+  size_t kept = is_top_k(d->op) ? d->k : d->length;
+  if (d->op == ES_LOGSUMEXP) kept = d->groups ? d->groups->count : 1;
+  double longest = fmax(1, fmax(d->length, kept)) * fmax(1, d->inner);
+  if (longest > MAX_ELEMENTS) return false;
+  if (longest * c->outer > MAX_ELEMENTS) c->outer = 1;
+  c->input_count = c->outer * d->length * d->inner;
+  c->output_count = c->outer * kept * d->inner;
+  return true;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  next_byte = data;
+  end_byte = data + size;
+  noise_state = take(2);
+  es_groups groups;
+  call c = take_call(&groups);
+  const es_descriptor *d = &c.descriptor;
+  size_t bytes;
+  if (es_plan_size(d, &c.input, &c.output, &bytes) == ES_OK && count_elements(&c)) {
+    size_t shape[] = {c.outer, d->length, d->inner};
+    ptrdiff_t strides[3];
+    es_mask mask;
+    if (take(1) % 3 == 2) c.mask = (mask = take_mask(shape, strides), &mask);
+    c.in_place = (d->op <= ES_LOG_SOFTMAX || is_gradient(d->op)) &&
+                 type_sizes[c.input.type] == type_sizes[c.output.type] && take(1) % 2;
+    c.values = take_values(c.input.type, c.input_count, false);
+    if (is_gradient(d->op)) c.gradient = take_values(c.input.type, c.input_count, true);
+
+    outcome scalar = run(&c, ES_ISA_SCALAR, 1);
+    size_t kept = block_count;
+    for (es_isa isa = ES_ISA_SCALAR; isa <= ES_ISA_NEON; isa++) {
+      if (!es_isa_supported(isa) || (isa == ES_ISA_SCALAR && d->threads < 3)) continue;
+      compare(&c, run(&c, isa, d->threads), scalar, isa == ES_ISA_SCALAR);
+      release_from(kept);
+    }
+  }
+  release_from(0);
+  return 0;
+}
