@@ -5,6 +5,8 @@ FUZZ_SEED ?= 1
 
 ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN := -fsanitize=thread
+# Answers the build's platform checks with no, which leaves the scalar kernels.
+SCALAR_ONLY := -DEDGESOFTMAX_X86_64=0 -DEDGESOFTMAX_AARCH64=0
 ASAN_RUNTIME = $(shell $(CLANG) -print-file-name=libclang_rt.asan-$(shell uname -m).so)
 
 # $(call build_variant,NAME,CMAKE OPTIONS) builds into build/NAME, which PYTHONPATH can then name.
@@ -32,7 +34,7 @@ test-asan: asan-library ## Run the case table and failed allocations under Addre
 	  --capture=sys tests/dense/test_table.py tests/native/test_statuses.py $(PYTEST_ARGS)
 
 test-tsan: $(VENV)/tools ## Run the pool and shared plans under ThreadSanitizer
-	$(call build_variant,tsan,$(call sanitized,$(TSAN)) -DEDGESOFTMAX_SIMD=OFF)
+	$(call build_variant,tsan,$(call sanitized,$(TSAN)) $(SCALAR_ONLY))
 	$(call link_program,shared_plans,tsan,$(TSAN))
 	TSAN_OPTIONS=halt_on_error=1 build/tsan/shared_plans
 
