@@ -46,7 +46,7 @@ static es_status prepare(es_plan *plan) {
   tabulate(one_over, 1, 2, s->reciprocal);
   const double gain = es_tflite_gain(plan);
   const bool reversed = plan->descriptor.beta < 0;
-  s->to_position = es_multiplier_of((float)gain / (EXP_RANGE / UINT16_MAX));
+  s->to_position = es_multiplier_of(gain / (EXP_RANGE / UINT16_MAX));
   const int bits = s->to_position.exponent;
   s->widest_tflite_gap = reversed || bits > 30 ? -1 : bits < 16 ? UINT16_MAX : 1 << (31 - bits);
   /* Any gain from 32 on leaves only the gap 0. Q6.25 keeps es_scale_gap in range. */

@@ -1,0 +1,79 @@
+"""Between the interpreter's tensors and ours."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import HOST, HostArray, device_of
+from ..core.dtypes import DType, is_float, is_quantized
+from ..core.errors import ArgumentError
+from ..core.qtensor import unlabel
+from ..core.quantization import Quantization, to_stored
+from ..core.tensor_info import TensorInfo, quantization_of, shape_fits
+from .model_file import check_size
+
+Details = Mapping[str, Any]
+"""What the interpreter tells about a tensor."""
+
+
+def info_of(details: Details) -> TensorInfo:
+    """A dimension that the model lets vary becomes None."""
+    shape = [None if size == -1 else int(size) for size in details["shape_signature"]]
+    dtype, parameters = np.dtype(details["dtype"]), details["quantization_parameters"]
+    scales = parameters["scales"]
+    if not is_quantized(dtype) or not scales.any():
+        return TensorInfo(shape, dtype)
+    channel_axis = parameters["quantized_dimension"] if scales.size > 1 else None
+    return TensorInfo(shape, dtype, scales, parameters["zero_points"], channel_axis)
+
+
+def by_name(tensors: Sequence[Details]) -> dict[str, Details]:
+    """A model may leave names out or repeat them; such a tensor gets its position added."""
+    named: dict[str, Details] = {}
+    for position, details in enumerate(tensors):
+        name = details["name"]
+        while not name or name in named:
+            name += f"#{position}"
+        named[name] = details
+    return named
+
+
+def as_input(name: str, value: Any, info: TensorInfo) -> HostArray:
+    """The caller's value as the interpreter stores it: floats are quantized, and stored integers pass as they are."""
+    argument = f"input {name!r}"
+    array, given = unlabel(value, argument)
+    if device_of(array) != HOST:
+        raise ArgumentError(f"{argument} is in {device_of(array)} memory; copy it to the host first")
+    if not shape_fits(array.shape, info.shape):
+        raise ArgumentError(f"{argument} has the shape {array.shape}, but the model takes {info.shape}")
+    check_size(argument, array.shape, info.dtype.itemsize)
+    wanted = quantization_of(info)
+    same_type = array.dtype.newbyteorder("=") == info.dtype
+    if given is not None and not (same_type and wanted is not None and _agree(given, wanted)):
+        raise ArgumentError(
+            f"{argument} is {TensorInfo(array.shape, array.dtype, *given)}, but the model takes {info}; "
+            "pass its .dequantize()"
+        )
+    if wanted is not None and is_float(array.dtype):
+        array = to_stored(array.astype(np.float64), info.dtype, wanted)
+    elif not same_type and (wanted is not None or not _converts(array, info.dtype)):
+        also = "" if wanted is None else ", or floats to be quantized"
+        raise ArgumentError(f"{argument} is {array.dtype}, but the model takes {info.dtype}{also}")
+    return np.require(array, info.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+
+
+def _agree(given: Quantization, wanted: Quantization) -> bool:
+    """A model file holds its scales as float32."""
+    return given[1:] == wanted[1:] and np.allclose(given.scale, wanted.scale, rtol=2**-23, atol=0)
+
+
+def _converts(array: HostArray, dtype: DType) -> bool:
+    """Whether casting keeps the meaning. Narrow integers may be quantized, so they never become floats."""
+    if is_float(dtype):
+        return is_float(array.dtype) or (array.dtype.kind == "i" and array.itemsize >= 4)
+    if dtype.kind in "iu":
+        return array.dtype.kind in "iu" and np.array_equal(array.astype(dtype), array)
+    return array.dtype.kind == dtype.kind or (array.dtype.kind, dtype.kind) == ("U", "S")
