@@ -35,7 +35,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
         return status
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
     except (Error, OSError, MemoryError) as error:
         print(f"edgesoftmax: {_one_line(error)}", file=sys.stderr)
@@ -43,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("edgesoftmax: interrupted", file=sys.stderr)
         return _INTERRUPTED
+    finally:
+        _drop_unwritable_output()
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
@@ -59,6 +60,14 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
         module.add_arguments(subparser)
         subparser.set_defaults(subcommand_main=module.main)
     return parser
+
+
+def _drop_unwritable_output() -> None:
+    """Python would otherwise fail on it once more as it exits, and say so at length."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _one_line(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from ..bench.machine import describe_machine
 from ..bench.timing import QUICK, THOROUGH
 from ..core.errors import ArgumentError
 from ..core.files import replacing
+from ..core.tensor_info import TensorInfo
 from . import options
 
 Item = TypeVar("Item")
@@ -46,6 +47,8 @@ def main(args: argparse.Namespace) -> int:
             raise ArgumentError(f"{path}: there is no folder {path.parent}")
     if args.sweep and args.shape:
         raise ArgumentError("--sweep chooses its own shapes; drop --shape")
+    for shape in args.shape or ():
+        TensorInfo(shape, "float64")  # refuses a rank or a size past the limits
     logits = _logits(args.logits)
     names = _select(args.names, list(sweep.SERIES) if args.sweep else [*CLASSES, memory.NAME])
     if args.sweep:

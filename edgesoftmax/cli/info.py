@@ -21,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    print(f"edgesoftmax {__version__}, Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}")
+    print(
+        f"edgesoftmax {__version__}, Python {platform.python_version()}, NumPy {np.__version__}, {platform.machine()}"
+    )
     sections: dict[str, dict[str, Callable[[], str]]] = {
         "backends": {name: partial(_describe_backend, name) for name in backend_names()},
         "TFLite": {"interpreter": describe_interpreter, "delegate": delegate_path},

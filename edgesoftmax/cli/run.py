@@ -128,7 +128,9 @@ def _by_name(words: Sequence[str], names: Collection[str], role: str) -> Mapping
     for word in words:
         name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=None)
         if name is None and len(names) != 1:
-            raise ArgumentError(f"the model has the {role}s {list(names)}; write {word!r} as NAME=FILE with one of them")
+            raise ArgumentError(
+                f"the model has the {role}s {list(names)}; write {word!r} as NAME=FILE with one of them"
+            )
         name, path = (next(iter(names)), word) if name is None else (name, word[len(name) + 1 :])
         if name in paths:
             raise ArgumentError(f"the {role} {name!r} has two files; give it one")
@@ -146,7 +148,9 @@ def _read_tensor(path: Path, args: argparse.Namespace) -> HostArray | QTensor:
     if args.scale is None and args.zero_point is None:
         return data
     if not is_quantized(data.dtype):
-        raise ArgumentError(f"--scale and --zero-point describe an int8, uint8 or int16 input, but {path} is {data.dtype}")
+        raise ArgumentError(
+            f"--scale and --zero-point describe an int8, uint8 or int16 input, but {path} is {data.dtype}"
+        )
     if args.scale is None:
         raise ArgumentError("--zero-point needs --scale")
     return QTensor(data, args.scale, args.zero_point or 0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import tokenize
 from pathlib import Path
@@ -17,18 +18,22 @@ from ..core.files import replacing
 from ..core.tensor_info import TensorInfo
 
 MAX_LABEL_CHARACTERS = 1 << 26
+_MAX_HEADER_BYTES = 1 << 16
 
 
 def read_npy(path: Path) -> HostArray:
     """The numbers in a .npy file. The header is checked against the file's size before anything is allocated."""
     with _open_regular(path) as file:
+        start = io.BytesIO(file.read(_MAX_HEADER_BYTES))
         try:
-            read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-            shape, fortran_order, dtype = read_header(file)
+            read_header = npy.read_array_header_1_0 if npy.read_magic(start) == (1, 0) else npy.read_array_header_2_0
+            shape, fortran_order, dtype = read_header(start)
         except (ValueError, TypeError, SyntaxError, RecursionError, tokenize.TokenError) as error:
             raise ArgumentError(
-                f"{path} is not a .npy file, or its header is damaged; save it with numpy.save"
+                f"{path} is not a .npy file, or its header is cut off or damaged; "
+                "save it with numpy.save, or give a raw dump's shape and type"
             ) from error
+        file.seek(start.tell())
         if dtype.kind not in "biuf":
             raise ArgumentError(f"{path} holds {dtype} values; save an array of real numbers")
         return _read_values(file, path, shape, dtype, fortran_order)
