@@ -4,6 +4,7 @@ target_link_libraries(edgesoftmax_delegate PRIVATE edgesoftmax_options edgesoftm
 if(NOT APPLE)
   # Export the delegate's functions alone, and stay mapped: worker threads outlive a dlclose.
   target_link_options(edgesoftmax_delegate PRIVATE
-    LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:-z,nodelete)
+    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map
+    LINKER:--no-undefined LINKER:-z,nodelete)
 endif()
 edgesoftmax_ship_library(edgesoftmax_delegate)
