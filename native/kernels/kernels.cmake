@@ -18,7 +18,6 @@ if(EDGESOFTMAX_X86_64)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/simd/avx512.h)
     list(APPEND isas avx512)
   endif()
-elseif(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/simd/neon.h)
 elseif(EDGESOFTMAX_AARCH64)
   list(APPEND isas neon)
 elseif(EDGESOFTMAX_ARM32)
@@ -26,6 +25,12 @@ elseif(EDGESOFTMAX_ARM32)
   # Raspberry Pi OS compiles for armv6 unless told otherwise.
   set(neon_flags -march=armv7-a -mfpu=neon-vfpv4)
   set(neon_precisions 32)
+  if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+    # This NEON flushes denormals, as our kernels do everywhere, so gcc gives it vector arithmetic
+    # only under the "unsafe" flag. The flags after it take back what would change a rounding.
+    list(APPEND neon_flags -mfp16-format=ieee -funsafe-math-optimizations -fno-associative-math
+         -fno-reciprocal-math -fsigned-zeros -ftrapping-math)
+  endif()
 endif()
 
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS kernels/*.c)

@@ -49,8 +49,14 @@ static bool has_neon(void) {
 }
 #endif
 
+#if ES_HAVE_HELIUM
+extern const es_catalog es_catalog_helium_f32;
+#define es_catalog_helium_f64 es_catalog_scalar_f64
+static bool has_helium(void) { return true; } /* a build for bare metal is for one core */
+#endif
+
 /* The best is last. */
-static const target targets[ES_ISA_NEON + 1] = {
+static const target targets[ES_ISA_HELIUM + 1] = {
     [ES_ISA_SCALAR] = TARGET(scalar),
 #ifdef ES_HAVE_AVX2
     [ES_ISA_AVX2] = TARGET(avx2),
@@ -61,23 +67,26 @@ static const target targets[ES_ISA_NEON + 1] = {
 #ifdef ES_HAVE_NEON
     [ES_ISA_NEON] = TARGET(neon),
 #endif
+#if ES_HAVE_HELIUM
+    [ES_ISA_HELIUM] = TARGET(helium),
+#endif
 };
 
-static bool is_known(es_isa isa) { return isa >= ES_ISA_SCALAR && isa <= ES_ISA_NEON; }
+static bool is_known(es_isa isa) { return isa >= ES_ISA_SCALAR && isa <= ES_ISA_HELIUM; }
 
 int es_isa_supported(es_isa isa) {
   return is_known(isa) && targets[isa].runs_here && targets[isa].runs_here();
 }
 
 const char *es_isa_name(es_isa isa) {
-  static const char *const names[] = {"unknown", "scalar", "avx2", "avx512", "neon"};
+  static const char *const names[] = {"unknown", "scalar", "avx2", "avx512", "neon", "helium"};
   return names[is_known(isa) ? isa : 0];
 }
 
 es_status es_isa_default(es_isa *isa) {
   if (!isa) return ES_ERROR_NULL;
   const char *wanted = es_environment("EDGESOFTMAX_ISA");
-  for (es_isa candidate = ES_ISA_NEON; candidate >= ES_ISA_SCALAR; candidate--) {
+  for (es_isa candidate = ES_ISA_HELIUM; candidate >= ES_ISA_SCALAR; candidate--) {
     if (wanted && *wanted && strcmp(wanted, es_isa_name(candidate)) != 0) continue;
     if (!es_isa_supported(candidate)) continue;
     *isa = candidate;

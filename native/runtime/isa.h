@@ -4,6 +4,13 @@
 
 #include "plan.h"
 
+/* Helium with its floating-point half, which only small builds use. */
+#if defined(ES_SMALL) && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
+#define ES_HAVE_HELIUM 1
+#else
+#define ES_HAVE_HELIUM 0
+#endif
+
 /* The kernels of a supported instruction set, in float or in double. */
 const es_catalog *es_isa_catalog(es_isa isa, bool in_double);
 

@@ -1,0 +1,28 @@
+/* The aarch64 intrinsics that neon.h uses and armv7 lacks, made from those that it has. */
+
+INLINE float vmaxvq_f32(float32x4_t v) {
+  float32x2_t pair = vpmax_f32(vget_low_f32(v), vget_high_f32(v));
+  return vget_lane_f32(vpmax_f32(pair, pair), 0);
+}
+
+INLINE float vaddvq_f32(float32x4_t v) {
+  float32x2_t pair = vpadd_f32(vget_low_f32(v), vget_high_f32(v));
+  return vget_lane_f32(vpadd_f32(pair, pair), 0);
+}
+
+INLINE uint8_t vmaxvq_u8(uint8x16_t v) {
+  uint8x8_t half = vmax_u8(vget_low_u8(v), vget_high_u8(v));
+  EACH (i, 3) half = vpmax_u8(half, half);
+  return vget_lane_u8(half, 0);
+}
+
+INLINE uint8_t vaddvq_u8(uint8x16_t v) {
+  uint8x8_t half = vadd_u8(vget_low_u8(v), vget_high_u8(v));
+  EACH (i, 3) half = vpadd_u8(half, half);
+  return vget_lane_u8(half, 0);
+}
+
+INLINE uint8x16_t vqtbl1q_u8(uint8x16_t table, uint8x16_t index) {
+  uint8x8x2_t halves = {{vget_low_u8(table), vget_high_u8(table)}};
+  return vcombine_u8(vtbl2_u8(halves, vget_low_u8(index)), vtbl2_u8(halves, vget_high_u8(index)));
+}

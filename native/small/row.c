@@ -1,0 +1,33 @@
+#include "row.h"
+
+bool es_accepts_rows(const es_plan *plan, es_needs *needs) {
+  needs->state = sizeof(es_row_constants);
+  return es_is_softmax(plan->descriptor.op) && !plan->output.channels;
+}
+
+es_status es_prepare_rows(es_plan *plan) {
+  const double beta = plan->descriptor.beta, gain = fabs(beta) * plan->input.scale;
+  /* With beta 0, `sign` makes every gap of floats 0 or infinite, and any gain above 0 will do. */
+  *(es_row_constants *)plan->state = (es_row_constants){
+      .exp = make_exp_gain(beta ? gain : 1),
+      .gain = beta ? (float)gain : 1,
+      .sign = (float)((beta > 0) - (beta < 0)),
+      .per_step = (float)(1 / plan->output.scale),
+      .zero_point = (float)plan->output.zero_point,
+  };
+  return ES_OK;
+}
+
+void es_run_rows(const es_job *job) {
+  const es_row_kernel *kernel = (const es_row_kernel *)job->plan->kernel;
+  const es_descriptor *d = &job->plan->descriptor;
+  for (size_t slab = 0; slab < job->outer; slab++)
+    for (size_t column = 0; column < d->inner; column++)
+      kernel->run_row(job, slab * d->length * d->inner + column);
+}
+
+es_line es_row_line(const es_plan *plan, float rest) {
+  const es_row_constants *c = plan->state;
+  if (plan->descriptor.op == ES_SOFTMAX) return (es_line){c->per_step / (1 + rest), c->zero_point};
+  return (es_line){-c->gain * c->per_step, v_fma(v_log1p(rest), -c->per_step, c->zero_point)};
+}
