@@ -10,7 +10,7 @@ folder=$(realpath "$2")
 root=$folder/root
 
 debs=(python3.11 libstdc++6)
-wheels=(pytest pytest-xdist hypothesis==6.112.1 mpmath flatbuffers tqdm)
+wheels=(pytest flatbuffers tqdm)
 if [ "$target" = aarch64 ]; then
   architecture=arm64 qemu=qemu-aarch64 machine=aarch64
   wheels+=('numpy<2' cffi ml_dtypes)

@@ -9,8 +9,9 @@ SECTIONS {
   .ARM.exidx : { *(.ARM.exidx*) } > CODE
   .data : ALIGN(8) { data_start = .; *(.data*) data_end = .; } > RAM AT > CODE
   data_image = LOADADDR(.data);
-  .bss : ALIGN(8) { bss_start = .; *(.bss*) *(COMMON) . = ALIGN(8); bss_end = .; } > RAM
+  /* The C library knows the start of the heap as `end`. */
+  .bss : ALIGN(8) { bss_start = .; *(.bss*) *(COMMON) . = ALIGN(8); end = .; } > RAM
   stack_top = ORIGIN(RAM) + LENGTH(RAM);
   heap_end = stack_top - 32K;
-  ASSERT(bss_end <= heap_end, "no room is left for the stack")
+  ASSERT(end <= heap_end, "no room is left for the stack")
 }

@@ -8,7 +8,7 @@
 #define FPU_FULL_ACCESS (0xfu << 20)
 #define FAULT_STATUS 70
 
-extern char data_start[], data_end[], data_image[], bss_start[], bss_end[], heap_end[], stack_top[];
+extern char data_start[], data_end[], data_image[], bss_start[], end[], heap_end[], stack_top[];
 void initialise_monitor_handles(void);
 int main(void);
 
@@ -16,7 +16,7 @@ void reset(void) {
   COPROCESSOR_ACCESS |= FPU_FULL_ACCESS;
   __asm__ volatile("dsb\n isb" : : : "memory");
   memcpy(data_start, data_image, (size_t)(data_end - data_start));
-  memset(bss_start, 0, (size_t)(bss_end - bss_start));
+  memset(bss_start, 0, (size_t)(end - bss_start));
   initialise_monitor_handles();
   int status = main();
   fflush(NULL);
@@ -32,7 +32,7 @@ __attribute__((section(".vectors"), used)) static const struct {
 
 /* The heap is for stdio's buffers: edgesoftmax uses none. */
 void *_sbrk(ptrdiff_t bytes) {
-  static char *next = bss_end;
+  static char *next = end;
   if (bytes > heap_end - next) return (void *)-1;
   return (next += bytes) - bytes;
 }

@@ -1,0 +1,138 @@
+"""The static builds' numbers, judged here on the PC."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import edgesoftmax as es
+from edgesoftmax.backends.cpu.library import lib
+from tests.support import contract
+from tests.support.cases import QUICK, SOFTMAXES, TABLE, Case, dtype_of
+from tools.arm.count import BUDGETS, COLUMNS, SHAPE, count_in_c, sample_job
+from tools.arm.machines import A7, A7_WITHOUT_NEON, A9, A53, A76, HOST, M4, M4_INT8, M55, M55_INT8
+from tools.arm.replay import Job, replay
+
+SMALL = [M4, M55, M4_INT8, M55_INT8]
+EVERY_CASE = list(itertools.chain(*TABLE.values()))
+
+# NEON's and Helium's own 8-bit kernels: lengths around their tiles, and tables of every extent.
+BYTE_CASES = [
+    Case(op, dtype, (7, length), scale=scale, beta=beta, result=result)
+    for op in SOFTMAXES
+    for length in (1, 3, 15, 16, 17, 33, 127, 128, 191, 257, 1000)
+    for scale, beta, dtype, result in [
+        (0.004, 1.0, "int8", None),
+        (0.03, -1.0, "int8", None),
+        (0.06, 1.0, "uint8", None),
+        (0.11, -1.0, "uint8", "int8"),
+        (0.7, 1.0, "int8", "uint8"),
+        (0.1, 0.0, "int8", None),
+    ]
+] + [Case(op, "int8", (1, 50_000), values=kind) for op in SOFTMAXES for kind in ("normal", "one_above_flat", "flat")]
+
+
+def job_of(case):
+    x, mask = case.inputs()
+    shape = list(case.shape)
+    if case.op not in SOFTMAXES:
+        shape[case.axis] = 1 if case.op == "logsumexp" else case.k
+    quantization = ()
+    if case.result_type.endswith(("int8", "int16")):
+        quantization = case.quantization or contract.default_quantization(case.op, case.dtype, case.result_type)
+    result = es.TensorInfo(tuple(shape), dtype_of(case.result_type), *quantization)
+    return Job(case.op, x, result, case.axis, case.beta, mask)
+
+
+def is_promised(case, machine):
+    if case.channel_axis is not None or not isinstance(case.axis, int):
+        return False  # the replay program has neither
+    if machine not in SMALL:
+        return True
+    types = (machine.types or "int8,uint8,int16,float32").split(",")
+    factors = [case.beta or 1, case.scale or 1, *(case.quantization or [1])[:1]]
+    return (
+        case.op in SOFTMAXES
+        and case.mask is None
+        and {case.dtype, case.result_type} <= set(types)
+        and (all(1e-8 < abs(factor) < 1e8 for factor in factors) or case.dtype == case.result_type == "float32")
+    )
+
+
+def assert_replayed(machine, cases):
+    cases = [case for case in cases if is_promised(case, machine)]
+    jobs = [job_of(case) for case in cases]
+    assert jobs
+    failures = []
+    for case, job, outcome in zip(cases, jobs, replay(machine, jobs)[0]):
+        try:
+            assert (outcome.status, outcome.overran) == (lib.ES_OK, False)
+            case.checker(job.x, job.mask)(outcome.result)
+        except AssertionError as error:
+            failures.append(f"{case} by {outcome.kernel}: {error}")
+    assert not failures, "\n".join([f"{len(failures)} of {len(cases)} failed", *failures[:12]])
+
+
+@pytest.mark.parametrize("machine", SMALL, ids=str)
+def test_small_builds_keep_the_contract(machine):
+    assert_replayed(machine, QUICK + TABLE["special_values"] + TABLE["betas"] + TABLE["output_int8"])
+
+
+@pytest.mark.parametrize("machine", [A53, A7, M4, M55], ids=str)
+def test_byte_kernels_keep_the_contract(machine):
+    assert_replayed(machine, BYTE_CASES)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("machine", [A53, A7, A7_WITHOUT_NEON, M4, M55], ids=str)
+def test_the_whole_table(machine):
+    assert_replayed(machine, EVERY_CASE)
+
+
+@pytest.mark.parametrize("machine", [A53, A76, A7, A7_WITHOUT_NEON, M4, M55], ids=str)
+def test_tflite_mode_gives_the_integers_of_the_pc(machine):
+    pairs = [("softmax", name, None) for name in ("int8", "uint8", "int16")]
+    pairs += [("softmax", "int8", "int16"), ("log_softmax", "int8", None), ("log_softmax", "uint8", None)]
+    jobs, expected = [], []
+    for (op, dtype, result), length, scale in itertools.product(pairs, (1, 12, 300), (0.0007, 0.03, 0.4)):
+        x = es.QTensor(Case(op, dtype, (14, length)).inputs()[0].data, scale)
+        y = getattr(es, op)(x, dtype=result, mode="tflite")
+        jobs.append(Job(op, x, es.TensorInfo(y.shape, y.dtype, y.scale, y.zero_point), mode="tflite"))
+        expected.append(y.data)
+    for outcome, integers in zip(replay(machine, jobs)[0], expected):
+        np.testing.assert_array_equal(outcome.result.data, integers, outcome.kernel)
+
+
+@pytest.mark.parametrize("machine", [HOST, A53, A7, A7_WITHOUT_NEON, *SMALL], ids=str)
+def test_the_self_test_passes(machine, tmp_path):
+    printed = machine.run_program(machine.install / "bin/edgesoftmax-selftest", tmp_path).stdout
+    checks = 10 if machine.types else 30
+    assert f"{checks} of {checks} checks passed" in printed
+
+
+@pytest.mark.parametrize(
+    ("machine", "isa"),
+    [(A53, "neon"), (A7, "neon"), (A7_WITHOUT_NEON, "scalar"), (A9, "scalar"), (M4, "scalar"), (M55, "helium")],
+    ids=str,
+)
+def test_each_core_gets_its_instruction_set(machine, isa):
+    (outcome,), _ = replay(machine, [sample_job("int8", "softmax", (2, 100))])
+    assert outcome.kernel.endswith(isa)
+
+
+def test_a_small_build_refuses_what_it_left_out():
+    left_out = [
+        Case("softmax", "float32", (2, 5)),
+        Case("softmax", "int8", (2, 5), result="int16"),
+        Case("top_k", "int8", (2, 5)),
+        Case("softmax", "int8", (2, 5), scale=1e100),
+        Case("softmax", "int8", (2, 5), mask="random"),
+    ]
+    outcomes, _ = replay(M4_INT8, [job_of(case) for case in left_out])
+    assert [outcome.status for outcome in outcomes] == [lib.ES_ERROR_UNSUPPORTED] * 4 + [lib.ES_ERROR_MASK]
+
+
+@pytest.mark.parametrize("machine", [A53, A7], ids=str)
+def test_instruction_budgets(machine):
+    counts = [count_in_c(machine, sample_job(*column, SHAPE)) / np.prod(SHAPE) for column in COLUMNS]
+    assert all(0 < count <= budget for count, budget in zip(counts, BUDGETS[machine.target])), counts

@@ -1,0 +1,81 @@
+"""Counts executed instructions under QEMU: ours and the peers' in Arm Pythons, and ours in C."""
+
+from __future__ import annotations
+
+import json
+import re
+import subprocess
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+import edgesoftmax as es
+from edgesoftmax.tflite.builder import softmax_model
+
+from .machines import ROOT, Machine
+from .replay import Job, replay
+
+SHAPE = (64, 1000)
+COLUMNS = [(dtype, op) for dtype in ("float32", "int8") for op in ("softmax", "log_softmax")]
+# The most instructions per element that we allow ourselves in each column.
+BUDGETS = {"aarch64": (7, 7, 4, 3.5), "armv7": (11, 11, 10, 10)}
+
+
+@cache
+def plugin() -> Path:
+    source = ROOT / "tools/arm/count_plugin.c"
+    with tempfile.TemporaryDirectory(dir=ROOT / "build") as folder:
+        subprocess.run(["cc", "-O2", "-shared", "-fPIC", "-o", f"{folder}/plugin.so", source], check=True)
+        return Path(folder, "plugin.so").replace(ROOT / "build/count_plugin.so")
+
+
+def sample_job(dtype: str, op: str, shape: tuple[int, ...], axis: int = -1, mode: str = "accurate") -> Job:
+    """Normal logits with a deviation of 3, and the default output."""
+    x = np.random.default_rng(0).normal(0, 3, shape)
+    x = es.quantize(x, dtype, 0.1 if dtype == "int8" else 0.001, 0) if dtype.startswith("int") else x.astype(dtype)
+    y = getattr(es, op)(x, axis, backend="reference")
+    quantization = (y.scale, y.zero_point) if isinstance(y, es.QTensor) else ()
+    return Job(op, x, es.TensorInfo(y.shape, y.dtype, *quantization), axis, mode=mode)
+
+
+def count_in_c(machine: Machine, job: Job) -> float:
+    """The instructions of one `es_run`: five runs less one, over four."""
+    one, five = (_counts(replay(machine, [replace(job, runs=runs)], plugin())[1])[-1] for runs in (1, 5))
+    return (five - one) / 4
+
+
+def count_in_python(machine: Machine, runtime: str) -> list[float | None]:
+    """Instructions per element of a call from Python, for each of COLUMNS that `runtime` has."""
+    columns = [column for column in COLUMNS if runtime != "onnxruntime" or column[0] == "float32"]
+    with tempfile.TemporaryDirectory() as folder:
+        calls = [_write_call(Path(folder, f"{op}_{dtype}"), dtype, op, runtime) for dtype, op in columns]
+        done = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), plugin=plugin())
+    marks = np.reshape(_counts(done.stderr)[-1 - 3 * len(columns) : -1], (-1, 3))
+    one, five = np.diff(marks).T
+    counted = dict(zip(columns, (five - one) / 4 / np.prod(SHAPE)))
+    return [counted.get(column) for column in COLUMNS]
+
+
+def _write_call(stem: Path, dtype: str, op: str, runtime: str) -> dict[str, object]:
+    job = sample_job(dtype, op, SHAPE)
+    scale = getattr(job.x, "scale", None)
+    source = es.TensorInfo(SHAPE, dtype, *((scale, 0) if scale else ()))
+    np.save(stem, job.x.data if scale else job.x)
+    stem.write_bytes(_onnx_model(op) if runtime == "onnxruntime" else softmax_model(source, job.result, op != "softmax"))
+    return {"op": op, "model": str(stem), "values": f"{stem}.npy", "scale": scale}
+
+
+def _onnx_model(op: str) -> bytes:
+    from onnx import TensorProto, helper
+
+    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, SHAPE) for name in "xy")
+    node = helper.make_node(op.title().replace("_", ""), ["x"], ["y"])
+    graph = helper.make_graph([node], op, [x], [y])
+    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]).SerializeToString()
+
+
+def _counts(log: str) -> list[int]:
+    return [int(count) for count in re.findall(r"^executed (\d+)$", log, re.MULTILINE)]
