@@ -102,8 +102,8 @@ INLINE void v_store_int8(void *p, vreal v) { store_word(p, round_to_bytes(v, v, 
 INLINE void v_store_uint8(void *p, vreal v) { store_word(p, round_to_bytes(v, v, false)); }
 INLINE void v_store_int16(void *p, vreal v) { vst1_u8(p, (uint8x8_t)round_steps(v)); }
 INLINE void v_store_bytes(void *p, const vreal v[BUNDLE], bool is_signed) {
-  vst1q_u8(p, vcombine_u8(round_to_bytes(v[0], v[1], is_signed),
-                          round_to_bytes(v[2], v[3], is_signed)));
+  vst1q_u8(
+      p, vcombine_u8(round_to_bytes(v[0], v[1], is_signed), round_to_bytes(v[2], v[3], is_signed)));
 }
 
 #define SIMD_TRANSPOSES

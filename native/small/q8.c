@@ -43,7 +43,8 @@ static void run_row(const es_job *job, size_t first) {
   void *out = job->output;
   for (size_t i = first; i < end; i += stride) {
     unsigned gap = top - (in[i] ^ flip);
-    store_built(type, out, i, v_fma(is_log ? (float)gap : c->exp_of_gap[gap], line.slope, line.offset));
+    store_built(type, out, i,
+                v_fma(is_log ? (float)gap : c->exp_of_gap[gap], line.slope, line.offset));
   }
 }
 

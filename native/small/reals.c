@@ -28,15 +28,16 @@ static void run_row(const es_job *job, size_t first) {
 
   vsum rest = {top - top, 0}; /* NaN if the best is infinite */
   for (size_t i = first; i < end; i += stride)
-    if (i != winner)
-      rest = v_sum_add(rest, v_exp(load_signed(from, in, i, c.sign) - top, c.exp));
+    if (i != winner) rest = v_sum_add(rest, v_exp(load_signed(from, in, i, c.sign) - top, c.exp));
 
   const es_line line = es_row_line(plan, rest.total);
   const bool is_log = plan->descriptor.op == ES_LOG_SOFTMAX;
   for (size_t i = first; i < end; i += stride) {
     float gap = top - load_signed(from, in, i, c.sign);
-    store_built(to, job->output, i, v_fma(is_log ? gap : v_exp(-gap, c.exp), line.slope, line.offset));
+    store_built(to, job->output, i,
+                v_fma(is_log ? gap : v_exp(-gap, c.exp), line.slope, line.offset));
   }
 }
 
-const es_row_kernel es_small_reals = ES_ROW_KERNEL("compact", es_accepts_rows, es_prepare_rows, run_row);
+const es_row_kernel es_small_reals =
+    ES_ROW_KERNEL("compact", es_accepts_rows, es_prepare_rows, run_row);

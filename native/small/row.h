@@ -21,7 +21,7 @@ typedef struct es_row_constants {
 
 typedef struct es_q8_constants {
   es_row_constants row;
-  uint8_t flip;          /* a byte XOR this is its rank: the higher, the more probable */
+  uint8_t flip; /* a byte XOR this is its rank: the higher, the more probable */
   float exp_of_gap[256];
 } es_q8_constants;
 

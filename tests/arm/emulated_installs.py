@@ -27,7 +27,9 @@ def example(tmp_path):
 def assert_spots_the_keyword(machine, program):
     exps = np.exp(0.14 * np.array([-20, 3, -31, 9, -8, 41, -17, -25, -12, -40, -60, 28]))
     steps = np.rint(256 * exps / exps.sum())
-    assert machine.run_program(program, program.parent).stdout == f"on {steps[5]:.0f}/256\nunknown {steps[11]:.0f}/256\n"
+    assert (
+        machine.run_program(program, program.parent).stdout == f"on {steps[5]:.0f}/256\nunknown {steps[11]:.0f}/256\n"
+    )
 
 
 @pytest.mark.parametrize("machine", COMPILERS, ids=str)
@@ -42,7 +44,9 @@ def test_the_example_builds_with_cmake_from_a_moved_install(machine, example, tm
 def test_the_example_links_the_shared_library_with_pkg_config(example):
     folder = HOST.install / "lib"
     flags = run("pkg-config", "--cflags", "--libs", "edgesoftmax", PKG_CONFIG_PATH=str(folder / "pkgconfig")).split()
-    run("cc", "-std=c11", "-Wall", "-Werror", example / "keyword.c", *flags, f"-Wl,-rpath,{folder}", "-o", example / "a")
+    run(
+        "cc", "-std=c11", "-Wall", "-Werror", example / "keyword.c", *flags, f"-Wl,-rpath,{folder}", "-o", example / "a"
+    )
     assert "libedgesoftmax.so" in run("readelf", "-d", example / "a")
     assert_spots_the_keyword(HOST, example / "a")
 

@@ -64,7 +64,9 @@ def _write_call(stem: Path, dtype: str, op: str, runtime: str) -> dict[str, obje
     scale = getattr(job.x, "scale", None)
     source = es.TensorInfo(SHAPE, dtype, *((scale, 0) if scale else ()))
     np.save(stem, job.x.data if scale else job.x)
-    stem.write_bytes(_onnx_model(op) if runtime == "onnxruntime" else softmax_model(source, job.result, op != "softmax"))
+    stem.write_bytes(
+        _onnx_model(op) if runtime == "onnxruntime" else softmax_model(source, job.result, op != "softmax")
+    )
     return {"op": op, "model": str(stem), "values": f"{stem}.npy", "scale": scale}
 
 

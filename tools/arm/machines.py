@@ -37,7 +37,18 @@ class Machine:
     def run_program(self, program: Path, folder: Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
         """Run a static program in `folder`."""
         if self.target in BOARDS:
-            board = ["-M", BOARDS[self.target], "-display", "none", "-serial", "none", "-monitor", "none", "-nic", "none"]
+            board = [
+                "-M",
+                BOARDS[self.target],
+                "-display",
+                "none",
+                "-serial",
+                "none",
+                "-monitor",
+                "none",
+                "-nic",
+                "none",
+            ]
             qemu, last = ["qemu-system-arm", *board, "-semihosting"], ["-kernel", program]
         else:
             name = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm"}.get(self.target)

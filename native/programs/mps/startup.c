@@ -1,4 +1,5 @@
-/* From reset to main on an MPS board. main's result becomes the debugger's or QEMU's exit status. */
+/* From reset to main on an MPS board. main's result becomes the debugger's or QEMU's exit status.
+ */
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
