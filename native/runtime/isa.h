@@ -5,7 +5,7 @@
 #include "plan.h"
 
 /* Helium with its floating-point half, which only small builds use. */
-#if defined(ES_SMALL) && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
+#if ES_SMALL && defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
 #define ES_HAVE_HELIUM 1
 #else
 #define ES_HAVE_HELIUM 0

@@ -9,13 +9,14 @@
 #include "validate.h"
 
 /* Whether a factor is so far inside float's range that its product with any step is normal. */
-static bool suits_float(double factor) { return factor >= 1e-30 && factor <= 1e30; }
+static bool suits_float(float factor) { return factor >= 1e-30f && factor <= 1e30f; }
 
 bool es_needs_double(const es_plan *plan) {
   const es_tensor_info *in = &plan->input, *out = &plan->output;
-  double gain = plan->descriptor.beta ? fabs(plan->descriptor.beta) * in->scale : 1;
+  float gain = plan->descriptor.beta ? (float)(fabs(plan->descriptor.beta) * in->scale) : 1;
+  float step = (float)out->scale;
   return in->type == ES_FLOAT64 || out->type == ES_FLOAT64 || in->channels || !suits_float(gain) ||
-         !suits_float(out->scale) || !suits_float(gain / out->scale);
+         !suits_float(step) || !suits_float(gain / step);
 }
 
 static bool try_kernel(es_plan *plan, const es_kernel *kernel, es_needs *needs) {
@@ -24,12 +25,16 @@ static bool try_kernel(es_plan *plan, const es_kernel *kernel, es_needs *needs) 
   return plan->kernel;
 }
 
+static bool is_in_small_build(const es_plan *plan) {
+  return es_is_softmax(plan->descriptor.op) && es_is_built(plan->input.type) &&
+         es_is_built(plan->output.type) && !plan->input.channels && !plan->output.channels;
+}
+
 static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   es_descriptor *d = &plan->descriptor;
   if (d->isa == ES_ISA_DEFAULT ? es_isa_default(&d->isa) : !es_isa_supported(d->isa))
     return ES_ERROR_ISA;
-  if (!es_is_built(plan->input.type) || !es_is_built(plan->output.type))
-    return ES_ERROR_UNSUPPORTED;
+  if (ES_SMALL && !is_in_small_build(plan)) return ES_ERROR_UNSUPPORTED;
   if (!plan->input_slab) return ES_OK; /* empty rows need no kernel */
 
   const es_catalog *catalog = es_isa_catalog(d->isa, es_needs_double(plan));
@@ -39,7 +44,7 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   if (d->mode == ES_MODE_TFLITE) {
     list = es_tflite_kernels;
     d->isa = ES_ISA_SCALAR;
-  } else if (ES_WITH_FLOAT64 && try_kernel(plan, &es_per_channel_kernel, needs)) {
+  } else if (!ES_SMALL && try_kernel(plan, &es_per_channel_kernel, needs)) {
     d->isa = ES_ISA_SCALAR;
     return ES_OK;
   }
@@ -49,8 +54,12 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
 }
 
 static void name_kernel(es_plan *plan) {
-  static const char *const ops[] = {"softmax_",   "log_softmax_",  "logsumexp_",       "top_k_",
-                                    "log_top_k_", "softmax_grad_", "log_softmax_grad_"};
+  static const char *const ops[] = {
+      "softmax_",   "log_softmax_",
+#if !ES_SMALL
+      "logsumexp_", "top_k_",       "log_top_k_", "softmax_grad_", "log_softmax_grad_",
+#endif
+  };
   static const char *const types[] = {"f64_", "f32_", "f16_", "bf16_", "q8_", "q8_", "q16_"};
   const char *parts[] = {
       ops[plan->descriptor.op - ES_SOFTMAX], types[plan->input.type - ES_FLOAT64],
@@ -62,12 +71,13 @@ static void name_kernel(es_plan *plan) {
 }
 
 static size_t channel_bytes(const es_tensor_info *info) {
-  return es_round_up(info->channels * (sizeof(double) + sizeof(int32_t)), ES_ALIGNMENT);
+  return ES_SMALL ? 0
+                  : es_round_up(info->channels * (sizeof(double) + sizeof(int32_t)), ES_ALIGNMENT);
 }
 
 /* Copies the caller's per-channel arrays to `memory`, and returns what follows them. */
 static char *adopt_channels(es_tensor_info *info, char *memory) {
-  if (info->channels) {
+  if (!ES_SMALL && info->channels) {
     size_t scale_bytes = info->channels * sizeof(double);
     info->scales = memcpy(memory, info->scales, scale_bytes);
     info->zero_points =

@@ -28,7 +28,7 @@ static bool may_write(span output, span input, bool in_place) {
 
 static es_status check_buffers(const es_job *job) {
   const es_plan *plan = job->plan;
-  es_op op = plan->descriptor.op;
+  es_op op = ES_SMALL ? ES_SOFTMAX : plan->descriptor.op; /* its buffers are like log-softmax's */
   size_t index_slab =
       es_is_top_k(op) ? plan->descriptor.k * plan->descriptor.inner * sizeof(int64_t) : 0;
   span input, output, gradient, indices;
@@ -57,13 +57,13 @@ static es_status run(es_job job, const es_mask *mask) {
   const es_plan *plan = job.plan;
   es_status status = check_buffers(&job);
   if (status || !job.outer || !plan->output_slab) return status;
-  if (!plan->input_slab) {
+  if (!ES_SMALL && !plan->input_slab) {
     fill_minus_infinity(job.output, job.outer * plan->output_slab, plan->output.type);
     return ES_OK;
   }
   es_mask_view view;
   if (mask) {
-    if (!plan->kernel->takes_mask) return ES_ERROR_MASK;
+    if (ES_SMALL || !plan->kernel->takes_mask) return ES_ERROR_MASK;
     status =
         es_mask_open(mask, job.outer * plan->descriptor.length * plan->descriptor.inner, &view);
     if (status) return status;

@@ -6,8 +6,10 @@
 
 #include "edgesoftmax.h"
 
-/* A small build defines each of these as 0 or 1, from its list of types. */
+/* A small build has only softmax and log-softmax, with one scale for a tensor and no mask. It
+ * defines each ES_WITH_ as 0 or 1, from its list of types. */
 #ifndef ES_SMALL
+#define ES_SMALL 0
 #define ES_WITH_INT8 1
 #define ES_WITH_UINT8 1
 #define ES_WITH_INT16 1

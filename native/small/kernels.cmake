@@ -23,6 +23,5 @@ target_link_libraries(edgesoftmax_small PRIVATE edgesoftmax_options)
 target_compile_definitions(edgesoftmax_small PRIVATE ES_SIMD=scalar ES_SIMD_SCALAR ES_REAL_BITS=32)
 list(APPEND objects $<TARGET_OBJECTS:edgesoftmax_small>)
 
-# What runs once for a plan or a call is compiled for size.
-file(GLOB runtime_sources runtime/*.c)
-set_source_files_properties(${runtime_sources} small/row.c portable/tflite.c PROPERTIES COMPILE_OPTIONS -Os)
+target_compile_options(edgesoftmax_portable PRIVATE -Os)
+set_source_files_properties(small/row.c PROPERTIES COMPILE_OPTIONS -Os)

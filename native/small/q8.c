@@ -2,9 +2,8 @@
 #include "row.h"
 
 bool es_accepts_q8(const es_plan *plan, es_needs *needs) {
-  bool accepted = es_accepts_rows(plan, needs) && es_type_size(plan->input.type) == 1;
   needs->state = sizeof(es_q8_constants);
-  return accepted;
+  return es_type_size(plan->input.type) == 1;
 }
 
 es_status es_prepare_q8(es_plan *plan) {

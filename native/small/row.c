@@ -1,18 +1,20 @@
 #include "row.h"
 
 bool es_accepts_rows(const es_plan *plan, es_needs *needs) {
+  (void)plan;
   needs->state = sizeof(es_row_constants);
-  return es_is_softmax(plan->descriptor.op) && !plan->output.channels;
+  return true;
 }
 
 es_status es_prepare_rows(es_plan *plan) {
-  const double beta = plan->descriptor.beta, gain = fabs(beta) * plan->input.scale;
+  const float beta = (float)plan->descriptor.beta;
   /* With beta 0, `sign` makes every gap of floats 0 or infinite, and any gain above 0 will do. */
+  const double gain = beta ? fabs(plan->descriptor.beta) * plan->input.scale : 1;
   *(es_row_constants *)plan->state = (es_row_constants){
-      .exp = make_exp_gain(beta ? gain : 1),
-      .gain = beta ? (float)gain : 1,
+      .exp = make_exp_gain(gain),
+      .gain = (float)gain,
       .sign = (float)((beta > 0) - (beta < 0)),
-      .per_step = (float)(1 / plan->output.scale),
+      .per_step = 1 / (float)plan->output.scale,
       .zero_point = (float)plan->output.zero_point,
   };
   return ES_OK;

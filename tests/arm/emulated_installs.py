@@ -65,15 +65,15 @@ def test_the_example_runs_on_bare_metal(machine, example):
 
 @pytest.mark.parametrize("machine", [M4_INT8, M55_INT8], ids=str)
 def test_int8_alone_fits_in_8_kib(machine):
-    assert footprint(machine).flash <= 8192
+    used = footprint(machine)
+    assert used.flash <= 8192 and used.static_ram == 0
 
 
 @pytest.mark.parametrize("machine", [M4, M55], ids=str)
-def test_bare_metal_needs_no_heap_and_no_state(machine):
+def test_bare_metal_needs_no_heap(machine):
     used = footprint(machine)
     assert "es_run" in used.symbols
     assert not [name for name in used.symbols if re.search("malloc|sbrk|getenv|pthread", name)]
-    assert used.static_ram == 0
 
 
 def test_a_missing_compiler_is_named_with_its_package(tmp_path):

@@ -19,9 +19,9 @@ class Footprint:
 
 
 def footprint(machine: Machine) -> Footprint:
-    """Of ENTRIES with all that they pull in from the C library and the compiler's."""
+    """Of ENTRIES with all that they pull in from newlib-nano and libgcc."""
     with tempfile.NamedTemporaryFile() as image:
-        core = [f"-mcpu={machine.target}", "-mthumb", "-mfloat-abi=hard"]
+        core = [f"-mcpu={machine.target}", "-mthumb", "-mfloat-abi=hard", "--specs=nano.specs"]
         roots = ["-nostartfiles", "-Wl,--gc-sections,--entry=es_run", *(f"-u{name}" for name in ENTRIES)]
         _tool("gcc", *core, *roots, str(machine.install / "lib/libedgesoftmax.a"), "-lm", "-o", image.name)
         text, data, bss = map(int, _tool("size", image.name).splitlines()[1].split()[:3])
