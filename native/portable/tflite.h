@@ -93,6 +93,7 @@ typedef struct es_q8_exps {
   uint32_t of_gap[256]; /* Q0.31 */
   es_multiplier to_q26; /* from a gap to its logit */
   uint32_t widest_gap;  /* entries further off count as impossible */
+  uint8_t term_shift;   /* the bits that a term loses on its way into the sum */
   uint8_t flip;
 } es_q8_exps;
 
