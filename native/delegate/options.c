@@ -26,6 +26,13 @@ static const char *read_threads(const char *text, int32_t *threads) {
   return NULL;
 }
 
+/* How much of the user's text a message quotes. Python drops one that ends inside a character. */
+static int quoted_length(const char *text) {
+  int length = (int)strnlen(text, 100);
+  while (length && (text[length] & 0xc0) == 0x80) length--;
+  return length;
+}
+
 bool es_options_set(es_options *options, const char *key, const char *value, char *message,
                     size_t message_size) {
   const char *wanted;
@@ -39,12 +46,12 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
     wanted = read_flag(value, &options->verbose);
   else {
     snprintf(message, message_size,
-             "edgesoftmax: use the options mode, threads, skip_float and verbose; unknown: '%s'",
-             key);
+             "edgesoftmax: unknown option '%.*s'; use mode, threads, skip_float or verbose",
+             quoted_length(key), key);
     return false;
   }
   if (wanted)
-    snprintf(message, message_size, "edgesoftmax: the option %s must be %s, not '%s'", key, wanted,
-             value);
+    snprintf(message, message_size, "edgesoftmax: the option %s must be %s, not '%.*s'", key,
+             wanted, quoted_length(value), value);
   return !wanted;
 }

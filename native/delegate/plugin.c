@@ -41,7 +41,7 @@ ES_EXPORT tfl_delegate *tflite_plugin_create_delegate(const char *const *keys,
                                                       const char *const *values, size_t count,
                                                       void (*report_error)(const char *)) {
   es_options options = {.mode = ES_MODE_ACCURATE};
-  char message[1024];
+  char message[256];
   for (size_t i = 0; i < count; i++)
     if (!es_options_set(&options, keys[i], values[i], message, sizeof message))
       return refuse(report_error, message);
