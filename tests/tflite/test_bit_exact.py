@@ -5,9 +5,14 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.tflite.builder import softmax_model
+from edgesoftmax.tflite.interpreter import describe_interpreter
+from tests.tflite.golden import GOLDEN, checksum, golden_input
 from tests.tflite.support import KERNELS, info_of, interpreter, invoke, result_info
 
 LENGTHS = [1, 2, 3, 4, 7, 10, 12, 16, 31, 64, 100, 255, 256, 500, 1001, 4000, 8000, 32000]
+
+# For int16 alone, tflite-runtime rounds scale * beta to float32. LiteRT and TFLite Micro do not, and nor do we.
+ROUNDS_INT16_GAIN = describe_interpreter().startswith("tflite-runtime")
 
 
 def largest_sum(op, source, result):
@@ -40,6 +45,8 @@ def campaign(op, source, result, outputs):
         usual, extreme = ((-16, -6), (-50, 2.3)) if source == "int16" else ((-8, 1), (-25.9, 8))
         gain = 2 ** rng.uniform(*(usual if rng.random() < 0.6 else extreme))
         beta = 1.0 if op == "log_softmax" or rng.random() < 0.3 else 2 ** rng.uniform(-6, 6)
+        if source == "int16" and ROUNDS_INT16_GAIN:
+            beta = 2.0 ** round(np.log2(beta))
         length = int(rng.choice(LENGTHS))
         data = mixed_rows(rng, source, max(4, 4000 // length), length)
         sums = np.exp(gain * (data - data.max(1, keepdims=True).astype(float))).sum(1)
@@ -89,3 +96,22 @@ def test_the_delegate_ignores_the_output_quantization_where_tflite_does(source, 
     model = softmax_model(info_of(x), es.TensorInfo(x.shape, result, scale, zero_point))
     expected = invoke(interpreter(model, resolver="BUILTIN_REF"), x)
     np.testing.assert_array_equal(invoke(interpreter(model, {"mode": "tflite"}), x), expected)
+
+
+def test_int16_with_any_beta_as_each_runtime_rounds_it():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        scale, beta = np.float32(2 ** rng.uniform(-14, -9)), np.float32(rng.uniform(0.1, 3))
+        x = es.QTensor(mixed_rows(rng, "int16", 400, 16), float(scale))
+        model = softmax_model(info_of(x), result_info("softmax", x), beta=beta)
+        (expected,) = invoke(interpreter(model, resolver="BUILTIN_REF"), x)
+        if ROUNDS_INT16_GAIN:
+            x, beta = es.QTensor(x.data, float(scale * beta)), 1.0
+        np.testing.assert_array_equal(es.softmax(x, beta=beta, mode="tflite").data, expected)
+
+
+@pytest.mark.parametrize("op, source, result", GOLDEN)
+def test_the_golden_checksums_are_the_interpreters(op, source, result):
+    x = golden_input(source)
+    model = softmax_model(info_of(x), result_info(op, x, result), log=op == "log_softmax")
+    assert checksum(invoke(interpreter(model, resolver="BUILTIN_REF"), x)[0]) == GOLDEN[op, source, result]
