@@ -52,7 +52,7 @@ def count_in_python(machine: Machine, runtime: str) -> list[float | None]:
     columns = [column for column in COLUMNS if runtime != "onnxruntime" or column[0] == "float32"]
     with tempfile.TemporaryDirectory() as folder:
         calls = [_write_call(Path(folder, f"{op}_{dtype}"), dtype, op, runtime) for dtype, op in columns]
-        done = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), plugin=plugin())
+        done = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), QEMU_PLUGIN=str(plugin()))
     marks = np.reshape(_counts(done.stderr)[-1 - 3 * len(columns) : -1], (-1, 3))
     one, five = np.diff(marks).T
     counted = dict(zip(columns, (five - one) / 4 / np.prod(SHAPE)))

@@ -27,12 +27,16 @@ class Machine:
         return "-".join(filter(None, [self.target, self.types.replace(",", "-")]))
 
     @property
-    def build(self) -> Path:
-        return ROOT / "build" / f"lib-{self.variant}"
-
-    @property
     def install(self) -> Path:
         return ROOT / "dist" / self.variant
+
+    @property
+    def replayer(self) -> Path:
+        return ROOT / f"build/lib-{self.variant}" / "native/programs/edgesoftmax-replay"
+
+    @property
+    def python(self) -> Path:
+        return ROOT / f"build/python-{self.target}/python"
 
     def run_program(self, program: Path, folder: Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
         """Run a static program in `folder`."""
@@ -55,11 +59,9 @@ class Machine:
             qemu, last = [name, "-cpu", self.cpu] if name else [], [program]
         return _run([*qemu, *(["-plugin", plugin] if plugin else []), *last], folder)
 
-    def run_python(self, *arguments: str | Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
+    def run_python(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
         """Run the Python that has the cross-built wheel, in the checkout but without importing from it."""
-        python = ROOT / "build" / f"python-{self.target}" / "python"
-        counting = {"QEMU_PLUGIN": str(plugin)} if plugin else {}
-        return _run([python, *arguments], ROOT, QEMU_CPU=self.cpu, PYTHONSAFEPATH="1", **counting)
+        return _run([self.python, *arguments], ROOT, QEMU_CPU=self.cpu, PYTHONSAFEPATH="1", **variables)
 
 
 def _run(command: Sequence[str | Path], folder: Path, **variables: str) -> subprocess.CompletedProcess[str]:

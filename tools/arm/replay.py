@@ -53,7 +53,7 @@ def replay(machine: Machine, jobs: Sequence[Job], plugin: Path | None = None) ->
     """Each job's outcome, and QEMU's log."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "jobs").write_bytes(b"".join(map(_pack, jobs)))
-        done = machine.run_program(machine.build / "native/programs/edgesoftmax-replay", Path(folder), plugin)
+        done = machine.run_program(machine.replayer, Path(folder), plugin)
         results = io.BytesIO(Path(folder, "results").read_bytes())
     return [_unpack(job, results) for job in jobs], done.stderr
 

@@ -1,0 +1,65 @@
+"""The cross-built wheels, installed in Debian's Arm Pythons."""
+
+import re
+import subprocess
+import zipfile
+
+import numpy as np
+import pytest
+
+import edgesoftmax as es
+from edgesoftmax.tflite.builder import softmax_model
+from tests.support.shared import shared_path
+from tools.arm.machines import A7, A7_WITHOUT_NEON, A53, A76, ROOT
+
+CORES = [A53, A76, A7, A7_WITHOUT_NEON]
+# Importing the package first keeps pytest from finding the checkout's.
+PYTEST = ["-c", "import edgesoftmax, pytest; raise SystemExit(pytest.main())", "-q", "-p", "no:cacheprovider"]
+
+
+def run_tests(machine, *arguments):
+    """On the instruction set that the core chooses. The cores without NEON cover the scalar one."""
+    isa = "scalar" if machine == A7_WITHOUT_NEON else "neon"
+    assert " passed" in machine.run_python(*PYTEST, *arguments, EDGESOFTMAX_ISA=isa).stdout
+
+
+@pytest.mark.parametrize("machine", CORES, ids=str)
+def test_the_case_table(machine):
+    run_tests(machine, "tests/dense/test_quick.py", "tests/arm/on_board.py", "-k", "not delegate")
+
+
+@pytest.mark.parametrize("machine", [A53, A7], ids=str)
+def test_the_delegate(machine, request):
+    shared_path("models")
+    run_tests(machine, "tests/arm/on_board.py", "-k", "delegate", *["--full"] * request.config.getoption("full"))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("machine", CORES, ids=str)
+def test_the_long_sweeps(machine):
+    run_tests(machine, "tests/dense/test_table.py", "tests/native/test_guard_pages.py", "tests/faults/test_float_mode.py")
+
+
+@pytest.mark.parametrize("machine", ["aarch64", "armv7l"])
+def test_the_wheel_suits_old_boards(machine, tmp_path):
+    (wheel,) = ROOT.glob(f"dist/edgesoftmax-*-py3-none-*manylinux2014_{machine}*.whl")
+    report = subprocess.check_output([ROOT / ".venv-cross/bin/auditwheel", "show", wheel], text=True)
+    assert re.search(rf'platform\s+tag:\s+"manylinux_2_17_{machine}"', report)
+    # Before glibc 2.34 the threads were a library of their own.
+    for name in ("libedgesoftmax.so", "libedgesoftmax_delegate.so"):
+        library = zipfile.ZipFile(wheel).extract(f"_edgesoftmax/{name}", tmp_path)
+        assert "libpthread.so.0" in subprocess.check_output(["readelf", "-d", library], text=True)
+
+
+def test_keyword_spotting_on_a_pi():
+    model, sample = shared_path("models/kws_int8.tflite"), shared_path("models/kws_int8.sample0.npy")
+    assert A53.run_python("examples/keyword_spotting.py", model, sample).stdout.startswith("on ")
+
+
+def test_keyword_spotting_on_a_32_bit_pi(tmp_path):
+    logits, scores = es.TensorInfo((1, 3), "int8", 0.125, 0), es.TensorInfo((1, 3), "int8", 1 / 256, -128)
+    (tmp_path / "head.tflite").write_bytes(softmax_model(logits, scores))
+    np.save(tmp_path / "logits.npy", np.int8([0, 8, -100]))
+    files = [tmp_path / "head.tflite", tmp_path / "logits.npy"]
+    printed = A7.run_python("examples/keyword_spotting.py", *files, "--words", "no yes silence").stdout
+    assert printed == f"yes {1 / (1 + np.exp(-1)):.2f}\n"
