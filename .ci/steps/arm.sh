@@ -1,3 +1,4 @@
+#!/bin/bash
 # Cross-builds for each Arm target and tests the results under QEMU.
 set -euo pipefail
 

@@ -37,7 +37,9 @@ def test_the_delegate(machine, request):
 @pytest.mark.full
 @pytest.mark.parametrize("machine", CORES, ids=str)
 def test_the_long_sweeps(machine):
-    run_tests(machine, "tests/dense/test_table.py", "tests/native/test_guard_pages.py", "tests/faults/test_float_mode.py")
+    run_tests(
+        machine, "tests/dense/test_table.py", "tests/native/test_guard_pages.py", "tests/faults/test_float_mode.py"
+    )
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "armv7l"])

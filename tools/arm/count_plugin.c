@@ -1,6 +1,6 @@
 /* A QEMU plugin that prints how many instructions the first thread has executed: at each system
- * call whose first argument is MARK, and at exit, where it adds the busiest blocks. Debian ships no header for QEMU's plugin
- * interface, so the few functions used are declared here. */
+ * call whose first argument is MARK, and at exit, where it adds the busiest blocks. Debian ships no
+ * header for QEMU's plugin interface, so the few functions used are declared here. */
 #include <inttypes.h>
 #include <stddef.h>
 #include <stdio.h>
@@ -47,7 +47,8 @@ static void on_exit_of_guest(plugin_id id, void *unused) {
   report();
   for (block *b = blocks; b; b = b->next)
     if (b->runs * b->instructions > executed / 1000)
-      fprintf(stderr, "block %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", b->address, b->instructions, b->runs);
+      fprintf(stderr, "block %" PRIu64 " %" PRIu64 " %" PRIu64 "\n", b->address, b->instructions,
+              b->runs);
 }
 
 static void on_call(plugin_id id, unsigned thread, int64_t number, uint64_t a1, uint64_t a2,

@@ -70,7 +70,9 @@ def main() -> None:
     args = parser.parse_args()
     blocks = hot_blocks(sample_job(args.dtype, args.op, args.shape, args.axis))
     for block in blocks:
-        print(f"\n{len(block.assembly) * block.runs_per_element:.2f} instructions per element; cycles per pass:", end=" ")
+        print(
+            f"\n{len(block.assembly) * block.runs_per_element:.2f} instructions per element; cycles per pass:", end=" "
+        )
         print(_by_core(block.cycles), *block.assembly, sep="\n    ")
     print("\ncycles per element:", _by_core(cycles_per_element(blocks)))
 

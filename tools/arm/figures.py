@@ -30,7 +30,9 @@ def peers() -> Rows:
     for machine in (A53, A7):
         for runtime, name in RUNTIMES.items():
             if machine == A53 or runtime in ("edgesoftmax", "tflite_runtime"):
-                version = "".join(path.stem.split("-")[1] for path in machine.python.parent.glob(f"site/{runtime}-*-info"))
+                version = "".join(
+                    path.stem.split("-")[1] for path in machine.python.parent.glob(f"site/{runtime}-*-info")
+                )
                 counts = count_in_python(machine, runtime)
                 yield [machine.target, f"{name} {version}".strip(), *(f"{each:.2f}" if each else "" for each in counts)]
 
@@ -59,7 +61,13 @@ def flash() -> Rows:
 
 def heads() -> Rows:
     yield ["target", "type", "mode", "instructions, 1 x 12", "instructions, 1 x 1000", "plan, bytes", "stack, bytes"]
-    jobs = [("int8", "accurate"), ("int8", "tflite"), ("int16", "accurate"), ("int16", "tflite"), ("float32", "accurate")]
+    jobs = [
+        ("int8", "accurate"),
+        ("int8", "tflite"),
+        ("int16", "accurate"),
+        ("int16", "tflite"),
+        ("float32", "accurate"),
+    ]
     for machine in (M4, M55):
         for dtype, mode in jobs:
             both = [sample_job(dtype, "softmax", (1, length), mode=mode) for length in (12, 1000)]
