@@ -83,7 +83,7 @@ def _call(probe: Probe) -> Callable[[], object]:
     if probe.op == "top_k":
         return lambda: dense.top_k(x, 50)
     if probe.op == "masked":
-        mask = np.tri(*probe.shape[-2:], dtype=bool)
+        mask = np.tri(probe.shape[-1], dtype=np.bool_)
         return lambda: dense.softmax(x, mask=mask, out=out)
     if probe.op == "scatter_softmax":
         from ..ops.scatter import scatter_softmax

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,7 +32,8 @@ def ranking(values: HostArray, indices: HostArray, axis: int, heading: str, labe
     row_width = 0 if values.size == values.shape[-1] else max(len("row"), len(",".join(map(str, rows))))
 
     def line(row: str, index: object, value: str, label: str) -> str:
-        return f"{row.ljust(row_width + 2) if row_width else ''}{index:>6}  {value:>{max(12, len(heading))}}  {label}".rstrip()
+        columns = f"{index:>6}  {value:>15}  {label}".rstrip()
+        return f"{row:<{row_width}}  {columns}" if row_width else columns
 
     yield line("row", "class", heading, "label" if labels else "")
     for row in np.ndindex(*rows):
@@ -41,4 +43,5 @@ def ranking(values: HostArray, indices: HostArray, axis: int, heading: str, labe
 
 def _visible(label: str) -> str:
     """Quoted where it is blank, or holds characters that a terminal would obey rather than show."""
-    return label if label.strip() and label.isprintable() else repr(label)
+    has_controls = any(unicodedata.category(character) == "Cc" for character in label)
+    return repr(label) if has_controls or not label.strip() else label

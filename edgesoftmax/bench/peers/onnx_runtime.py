@@ -31,7 +31,11 @@ def solve(problem: Problem) -> Call | None:
     binding = session.io_binding()
     binding.bind_ortvalue_input("x", source)
     binding.bind_ortvalue_output("y", result)
-    return Call(partial(session.run_with_iobinding, binding), lambda _, _kept_alive=source: result.numpy())
+
+    def read(_: None, _kept_alive: object = source) -> HostArray:
+        return np.asarray(result.numpy())
+
+    return Call(partial(session.run_with_iobinding, binding), read)
 
 
 def _model(problem: Dense, x: HostArray | QTensor) -> bytes:

@@ -23,7 +23,7 @@ def _dense(problem: Dense) -> Call:
     x, mask, axis, result = problem.values(), problem.mask(), problem.axis, problem.result_info()
 
     def run() -> HostArray:
-        z = x.data * np.float32(x.scale) if isinstance(x, QTensor) else x
+        z = x.data * np.asarray(x.scale, np.float32) if isinstance(x, QTensor) else x
         z = z.astype(np.promote_types(z.dtype, np.float32), copy=False)
         if mask is not None:
             z = np.where(mask, z, -np.inf)
@@ -35,7 +35,7 @@ def _dense(problem: Dense) -> Call:
             return np.sort(np.partition(y, -problem.k)[..., -problem.k :])[..., ::-1]
         if result.scale is not None:
             limits = np.iinfo(result.dtype)
-            y = np.rint(y / np.float32(result.scale) + result.zero_point).clip(limits.min, limits.max)
+            y = np.rint(y / np.asarray(result.scale, np.float32) + result.zero_point).clip(limits.min, limits.max)
         return np.asarray(y, result.dtype)
 
     return Call(run)
