@@ -16,7 +16,7 @@ from ..core.tensor_info import TensorInfo
 _SCHEMA_VERSION = 3
 _BUFFER_ALIGNMENT = 16
 _LAST_ONE_BYTE_CODE = 127
-_TENSOR_TYPES = {"float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int16": 7, "int8": 9}
+TENSOR_TYPES = {"float32": 0, "float16": 1, "int32": 2, "uint8": 3, "int64": 4, "bool": 6, "int16": 7, "int8": 9}
 
 
 class Operator(NamedTuple):
@@ -107,12 +107,12 @@ class Graph:
         return bytes(builder.Output())
 
     def _tensor(self, info: TensorInfo, name: str | None, buffer: int = 0) -> int:
-        if info.dtype.name not in _TENSOR_TYPES:
-            raise ArgumentError(f"a TFLite tensor cannot be {info.dtype}; use one of {', '.join(_TENSOR_TYPES)}")
+        if info.dtype.name not in TENSOR_TYPES:
+            raise ArgumentError(f"a TFLite tensor cannot be {info.dtype}; use one of {', '.join(TENSOR_TYPES)}")
         index = len(self._tensors)
         shape = _indices([1 if size is None else size for size in info.shape])
         signature = _indices([-1 if size is None else size for size in info.shape]) if None in info.shape else None
-        tensor_type = np.int8(_TENSOR_TYPES[info.dtype.name])
+        tensor_type = np.int8(TENSOR_TYPES[info.dtype.name])
         name = name or f"tensor{index}"
         self._tensors.append(_Table(shape, tensor_type, buffer, name, _quantization(info), None, None, signature))
         return index

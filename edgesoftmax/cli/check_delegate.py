@@ -1,0 +1,108 @@
+"""Check a TFLite delegate's SOFTMAX and LOG_SOFTMAX against exact maths."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+from pathlib import Path
+
+from ..core.errors import ArgumentError
+from ..core.extras import import_extra
+from ..core.files import replacing
+from ..tflite.checker.checking import Checker
+from ..tflite.checker.judging import Tolerance
+from ..tflite.checker.reports import html, json, junit, text
+from ..tflite.checker.reports.examples import save_examples
+from ..tflite.checker.results import Result
+from ..tflite.checker.runner import DEFAULT_TIMEOUT
+from ..tflite.checker.suite import select_cases
+
+_REPORTS = {"json": json.render, "junit": junit.render, "html": html.render}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "The exit status is 0 for a pass, 1 for findings and 2 for misuse."
+    parser.add_argument("library", metavar="LIBRARY", help="the delegate's shared library")
+    for flag, metavar, purpose in (
+        ("--option", "KEY=VALUE", "an option for the delegate"),
+        ("--model", "M.tflite", "also check each softmax node of this model"),
+        ("--only", "GLOB", "run just the cases whose names match, such as 'softmax-int8-*'"),
+    ):
+        parser.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{purpose}; may be repeated")
+    parser.add_argument(
+        "--timeout",
+        type=float,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="after which a case has hung (default: %(default)g)",
+    )
+
+    tolerance = parser.add_argument_group("tolerance")
+    for flag, default, purpose in (
+        ("--tolerance", Tolerance.steps, "for integer outputs, in steps"),
+        ("--float32-tolerance", Tolerance.float32, "for float32, as a relative error"),
+        ("--float16-tolerance", Tolerance.float16, "for float16, as a relative error"),
+    ):
+        tolerance.add_argument(flag, type=float, default=default, metavar="X", help=f"{purpose} (default: {default:g})")
+    tolerance.add_argument("--strict", action="store_true", help="fail an error even if TFLite's reference shares it")
+
+    reports = parser.add_argument_group("reports")
+    for name, content in (
+        ("json", "every result as JSON"),
+        ("junit", "JUnit XML"),
+        ("html", "a page with error plots"),
+    ):
+        reports.add_argument(f"--{name}", type=Path, metavar="FILE", help=f"write {content}")
+    reports.add_argument(
+        "--save",
+        type=Path,
+        default=Path("delegate-findings"),
+        metavar="FOLDER",
+        help="for the smallest failing model and input of each finding (default: %(default)s)",
+    )
+
+
+def main(args: argparse.Namespace) -> int:
+    tolerance = Tolerance(args.tolerance, args.float32_tolerance, args.float16_tolerance, args.strict)
+    options = dict(map(_option, args.option))
+    paths = {name: getattr(args, name) for name in _REPORTS if getattr(args, name)}
+    _check_destinations(paths, args.save)
+    cases = select_cases(args.model, args.only)
+
+    tqdm = import_extra("tqdm", "tflite", "checking a delegate").tqdm
+    checker = Checker(args.library, options, tolerance, args.timeout)
+    with closing(checker), tqdm(total=len(cases), unit="case", leave=False, disable=None) as bar:
+        failures = []
+
+        def advance(result: Result) -> None:
+            if result.causes:
+                failures.append(result)
+            bar.set_postfix(failed=len(failures), refresh=False)
+            bar.update()
+
+        report = checker.check_all(cases, advance)
+
+    try:
+        save_examples(report.findings, args.save)
+    finally:
+        print(text.render(report), end="")
+    for name, path in paths.items():
+        with replacing(path) as file:
+            file.write(_REPORTS[name](report).encode())
+    return 0 if report.passed else 1
+
+
+def _option(pair: str) -> tuple[str, str]:
+    key, equals, value = pair.partition("=")
+    if not (key and equals):
+        raise ArgumentError(f"--option takes KEY=VALUE, not {pair!r}")
+    return key, value
+
+
+def _check_destinations(reports: dict[str, Path], examples: Path) -> None:
+    """Refuse now what would otherwise fail after the whole run."""
+    for name, path in reports.items():
+        if path.is_dir() or not path.parent.is_dir():
+            raise ArgumentError(f"--{name} must name a file in a folder that exists, not {path}")
+    if examples.exists() and not examples.is_dir():
+        raise ArgumentError(f"--save must name a folder, but {examples} is a file")

@@ -1,0 +1,149 @@
+"""Puts cases to a delegate, and gathers the failures into findings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...core.arrays import HostArray
+from ...core.errors import ArgumentError
+from ..interpreter import describe_interpreter
+from .cases import Case
+from .diagnosis import Cause, Evidence, likeliest, possible_causes
+from .judging import Problem, Tolerance, as_rows
+from .results import Finding, Measurement, Report, Result, Verdict
+from .runner import DEFAULT, REFERENCE, Ending, Run, Runner, delegate_kernel
+from .worker import LOADING, PREPARING
+
+_BREAKDOWNS = {Ending.CRASH: Cause.CRASH, Ending.HANG: Cause.HANG, Ending.ERROR: Cause.ERROR}
+_SHRINKING_STEPS = 40
+
+
+class Checker:
+    """Checks one delegate. It owns a worker process until `close`."""
+
+    def __init__(self, library: str, options: Mapping[str, str], tolerance: Tolerance, timeout: float) -> None:
+        self._library, self._options, self._tolerance = library, options, tolerance
+        self._kernel = delegate_kernel(library, options)
+        self._runner = Runner(timeout)
+        self._has_loaded = False
+
+    def close(self) -> None:
+        self._runner.close()
+
+    def check_all(self, cases: Sequence[Case], on_result: Callable[[Result], object] = lambda _: None) -> Report:
+        results = []
+        for case in cases:
+            results.append(self.check(Problem(case)))
+            on_result(results[-1])
+            if not self._has_loaded:  # it has seen no model yet, so every other case would end the same way
+                break
+        causes = iter(likeliest([result.causes for result in results if result.causes]))
+        results = [result.blame(next(causes)) if result.causes else result for result in results]
+        findings, not_run = self._findings(results), len(cases) - len(results)
+        return Report(self._library, self._options, describe_interpreter(), self._tolerance, results, findings, not_run)
+
+    def check(self, problem: Problem) -> Result:
+        run = self._run_delegate(problem)
+        if run.ending is Ending.DECLINED:
+            return Result(problem.case, Verdict.DECLINED, log=run.log)
+        default = self._runner.run(problem, DEFAULT, timed=True)
+        if run.ending is Ending.ERROR and run.stage == default.stage == PREPARING:
+            refusal = Measurement(failure=f"TFLite itself refuses the node: {default.message}")
+            return Result(problem.case, Verdict.DECLINED, refusal)
+        reference = self._runner.run(problem, REFERENCE)
+        delegate, *own = (_measure(problem, each) for each in (run, reference, default))
+        result = Result(problem.case, Verdict.FAILED, delegate, own[0], own[1], log=run.log)
+        if run.outputs is None:
+            return replace(result, causes=[_BREAKDOWNS[run.ending]])
+
+        first, again = run.outputs
+        verdict = self._judge(problem, run.outputs, reference)
+        if verdict is Verdict.MATCHES_TFLITE and self._tolerance.strict:
+            return replace(result, causes=[Cause.TFLITE_ERROR], output=first)
+        if verdict is not Verdict.FAILED:
+            return replace(result, verdict=verdict)
+        if self._judge(problem, first, reference) is not Verdict.FAILED:
+            return replace(result, causes=[Cause.LATER_RUNS], output=again)
+        evidence = Evidence(problem, first, self._tolerance.of(problem.case), self._passes)
+        return replace(result, causes=possible_causes(evidence), output=first)
+
+    def _run_delegate(self, problem: Problem) -> Run:
+        run = self._runner.run(problem, self._kernel, timed=True)
+        if run.stage == LOADING and run.ending is Ending.ERROR and not self._has_loaded:
+            raise ArgumentError(_why_not_loaded(self._library, self._kernel["library"], run.message))
+        self._has_loaded |= run.stage != LOADING
+        return run
+
+    def _judge(self, problem: Problem, output: HostArray, reference: Run) -> Verdict:
+        right = as_rows(problem.errors(output) <= self._tolerance.of(problem.case)).all(axis=1)
+        if right.all():
+            return Verdict.PASSED
+        if reference.outputs is None:
+            return Verdict.FAILED
+        # Row by row, since a bit-exact kernel may well return the right result for a row where TFLite's overflows.
+        near = as_rows(problem.errors(output, reference.outputs[0]) <= self._tolerance.from_tflite(problem.case))
+        return Verdict.MATCHES_TFLITE if np.all(right | near.all(axis=1)) else Verdict.FAILED
+
+    def _passes(self, problem: Problem) -> bool:
+        run = self._runner.run(problem, self._kernel)
+        if run.outputs is None:
+            return False
+        if problem.errors(run.outputs[0]).max() <= self._tolerance.of(problem.case):
+            return True
+        return self._judge(problem, run.outputs[0], self._runner.run(problem, REFERENCE)) is not Verdict.FAILED
+
+    def _findings(self, results: Sequence[Result]) -> list[Finding]:
+        if all(result.verdict is Verdict.DECLINED for result in results):
+            return [Finding(Cause.TAKES_NOTHING)]
+        findings = []
+        for cause in Cause:
+            failures = [result for result in results if result.cause is cause]
+            if failures:
+                clearest = min(failures, key=lambda result: (_ambiguity(result), result.case.size))
+                findings.append(Finding(cause, failures, self._shrink(clearest)))
+        return sorted(findings, key=lambda finding: -len(finding.results))
+
+    def _shrink(self, result: Result) -> tuple[Problem, Result]:
+        """Cut the input down for as long as it shows the same cause as clearly."""
+        problem, cause = Problem(result.case), result.causes[0]
+        if cause is Cause.HANG or not self._has_loaded:  # each try would cost the whole time limit
+            return problem, result
+        for _ in range(_SHRINKING_STEPS):
+            for x in _smaller(problem.x):
+                trial = Problem(problem.case, x)
+                outcome = self.check(trial)
+                if cause in outcome.causes and _ambiguity(outcome) <= _ambiguity(result):
+                    problem, result = trial, outcome.blame(cause)
+                    break
+            else:
+                break
+        return problem, result
+
+
+def _measure(problem: Problem, run: Run) -> Measurement:
+    if run.outputs is None:
+        return Measurement(failure=f"while {run.stage}: {run.message}")
+    return Measurement(float(problem.errors(run.outputs).max()), run.seconds)
+
+
+def _ambiguity(result: Result) -> int:
+    return len(set(result.causes) - {Cause.IMPRECISE})
+
+
+def _smaller(x: HostArray) -> Iterator[HostArray]:
+    """The first and the last half of each axis in turn."""
+    for axis, size in enumerate(x.shape):
+        kept = (size + 1) // 2
+        if size > (2 if axis == x.ndim - 1 else 1):
+            yield x.take(range(kept), axis)
+            yield x.take(range(size - kept, size), axis)
+
+
+def _why_not_loaded(library: str, path: str, message: str) -> str:
+    if "undefined symbol: tflite_plugin_" in message:
+        return f"{library} is not a TFLite delegate: it does not export {message.split()[-1]}"
+    reason = message.removeprefix(f"Failed to load delegate from {path}").removeprefix(f"{path}:").strip()
+    return f"cannot load {library} as a TFLite delegate: {reason or 'it gave no reason; check its options'}"

@@ -1,0 +1,123 @@
+"""One self-contained page, with no scripts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, tostring
+
+from ..results import Finding, Measurement, Report, Result, Verdict
+from . import plots, wording
+from .markup import tag
+
+_CASE_COLUMNS = {
+    "": ["case", "verdict"],
+    **{title: wording.SUMMARY_COLUMNS[title] for title in ("largest error", "time")},
+}
+
+
+def render(report: Report) -> str:
+    verdict, name = "pass" if report.passed else "fail", Path(report.library).name
+    head = tag(
+        "head",
+        tag("meta", charset="utf-8"),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{verdict.upper()}: {name}"),
+        tag("style", Path(__file__).with_name("report.css").read_text("utf-8")),
+    )
+    body = tag(
+        "body",
+        tag("h1", tag("span", verdict.upper(), class_=f"badge {verdict}"), f" Softmax check of {name}"),
+        tag("p", wording.tally(report), class_="tally"),
+        _facts(wording.settings(report)),
+        *_section("Findings", [_finding(finding, report) for finding in report.findings]),
+        *_section("Summary", [_summary(report), tag("p", " ".join(wording.SUMMARY_NOTES), class_="note")]),
+        *_section("Error by row length", _error_plots(report)),
+        *_section("Cases", [_cases(group, results) for group, results in report.groups().items()]),
+    )
+    return f"<!DOCTYPE html>\n{tostring(tag('html', head, body, lang='en'), 'unicode', method='html')}\n"
+
+
+def _section(title: str, content: Sequence[Element]) -> list[Element]:
+    return [tag("h2", title), *content] if content else []
+
+
+def _facts(facts: Mapping[str, str]) -> Element:
+    return tag("dl", *(part for label, text in facts.items() for part in (tag("dt", label), tag("dd", text))))
+
+
+def _legend(**labels: str) -> Element:
+    return tag("p", *(tag("span", label, class_=f"key {kind}") for kind, label in labels.items()), class_="legend")
+
+
+def _finding(finding: Finding, report: Report) -> Element:
+    count = wording.counted(len(finding.results), "case") if finding.results else ""
+    title = tag("h3", f"{finding.cause.label} ", tag("small", count))
+    parts = [tag("div", title, tag("p", finding.cause.explanation), _facts(wording.example_facts(finding)))]
+    if finding.example and (output := finding.example[1].output) is not None:
+        problem = finding.example[0]
+        plot = plots.worst_row(problem, output, report.tolerance.of(problem.case))
+        parts.append(tag("figure", plot, _legend(exact="exact", right="right", wrong="wrong")))
+    return tag("article", *parts)
+
+
+def _table(columns: Mapping[str, Sequence[str]], rows: Iterable[Element], kind: str) -> Element:
+    titles = tag("tr", *(tag("th", title, colspan=str(len(headings))) for title, headings in columns.items()))
+    headings = tag("tr", *(tag("th", heading) for headings in columns.values() for heading in headings))
+    return tag("div", tag("table", tag("thead", titles, headings), tag("tbody", *rows), class_=kind), class_="scroll")
+
+
+def _summary(report: Report) -> Element:
+    rows = []
+    for group, results in report.groups().items():
+        title, *cells = wording.summary_row(results)
+        link = tag("td", tag("a", title, href=f"#{group}"))
+        cells_shown = (tag("td", cell, class_="zero" if cell == "0" else "") for cell in cells)
+        rows.append(tag("tr", link, *cells_shown, class_="failed" if _any_failed(results) else ""))
+    return _table(wording.SUMMARY_COLUMNS, rows, "summary")
+
+
+def _error_plots(report: Report) -> list[Element]:
+    figures = [
+        tag(
+            "figure",
+            tag("figcaption", wording.operator_title(results[0].case)),
+            plots.errors_by_length(results, report.tolerance.of(results[0].case)),
+        )
+        for results in report.groups().values()
+        if any(result.delegate.error is not None for result in results)
+    ]
+    legend = _legend(
+        right="delegate, passing", wrong="delegate, failing", reference="TFLite reference", limit="tolerance"
+    )
+    note = tag("p", "A point is one case; hover for its name. NaN and infinity are at the top.", class_="note")
+    return [legend, tag("div", *figures, class_="plots"), note] if figures else []
+
+
+def _cases(group: str, results: Sequence[Result]) -> Element:
+    failed = sum(result.verdict is Verdict.FAILED for result in results)
+    count = tag("small", wording.counted(len(results), "case"), f", {failed} failed" if failed else "")
+    ordered = sorted(results, key=lambda result: result.verdict is not Verdict.FAILED)
+    table = _table(_CASE_COLUMNS, map(_case, ordered), "cases")
+    table.set("id", group)  # inside the details, which a link to it then opens
+    return tag("details", tag("summary", f"{wording.operator_title(results[0].case)} ", count), table)
+
+
+def _case(result: Result) -> Element:
+    def error(measurement: Measurement) -> Element:
+        if measurement.failure:
+            return tag("td", tag("abbr", "no result", title=measurement.failure))
+        return tag("td", wording.error_text(measurement.error, result.case))
+
+    return tag(
+        "tr",
+        tag("td", result.case.name.replace(f"{result.case.group}-", "")),
+        tag("td", result.cause.label if result.cause else result.verdict.value),
+        *map(error, (result.delegate, result.reference, result.default)),
+        *(tag("td", wording.time_text(measurement.seconds)) for measurement in (result.delegate, result.default)),
+        class_=result.verdict.name.lower(),
+    )
+
+
+def _any_failed(results: Sequence[Result]) -> bool:
+    return any(result.verdict is Verdict.FAILED for result in results)

@@ -1,0 +1,46 @@
+"""The summary for a terminal."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Mapping
+
+from ..results import Finding, Report
+from . import wording
+
+_GAP = "  "
+
+
+def render(report: Report) -> str:
+    sections = [
+        _labelled(wording.settings(report)),
+        "\n".join(_table(report)),
+        "\n".join(wording.SUMMARY_NOTES),
+        *map(describe_finding, report.findings),
+        f"{'PASS' if report.passed else 'FAIL'}: {wording.tally(report)}",
+    ]
+    return wording.printable("\n\n".join(sections) + "\n")
+
+
+def describe_finding(finding: Finding) -> str:
+    count = f" ({wording.counted(len(finding.results), 'case')})" if finding.results else ""
+    body = f"{finding.cause.explanation}\n{_labelled(wording.example_facts(finding))}".rstrip()
+    return f"Finding: {finding.cause.label}{count}\n{textwrap.indent(body, _GAP)}"
+
+
+def _labelled(facts: Mapping[str, str]) -> str:
+    indent = " " * (max(map(len, facts), default=0) + len(_GAP))
+    return "\n".join(label + textwrap.indent(text, indent)[len(label) :] for label, text in facts.items())
+
+
+def _table(report: Report) -> Iterator[str]:
+    headings = [heading for columns in wording.SUMMARY_COLUMNS.values() for heading in columns]
+    rows = [headings, *map(wording.summary_row, report.groups().values())]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    remaining = iter(widths)
+    yield _GAP.join(
+        f" {title} ".center(sum(next(remaining) + len(_GAP) for _ in columns) - len(_GAP), "-" if title else " ")
+        for title, columns in wording.SUMMARY_COLUMNS.items()
+    )
+    for title, *cells in rows:
+        yield _GAP.join([title.ljust(widths[0]), *(cell.rjust(width) for cell, width in zip(cells, widths[1:]))])

@@ -1,0 +1,67 @@
+"""The checker's cases as pytest tests, for a delegate's own CI."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from .cases import Case
+from .checking import Checker
+from .diagnosis import Cause
+from .judging import Problem, Tolerance
+from .reports.examples import save_examples
+from .reports.text import describe_finding
+from .reports.wording import outcome_text, printable
+from .results import Finding, Verdict
+from .runner import DEFAULT_TIMEOUT
+from .suite import select_cases
+
+__all__ = ["Tolerance", "delegate_tests"]
+
+
+def delegate_tests(
+    library: str | os.PathLike[str],
+    options: Mapping[str, object] | None = None,
+    *,
+    models: Sequence[str | os.PathLike[str]] = (),
+    only: Sequence[str] = (),
+    tolerance: Tolerance | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> type:
+    """A pytest class with a test for each case. Assign it to a name that starts with `Test`.
+
+    A declined case is skipped, and one more test fails if the delegate declines them all.
+    The arguments are those of `edgesoftmax check-delegate`.
+    """
+    cases = select_cases(
+        [models] if isinstance(models, (str, os.PathLike)) else models, [only] if isinstance(only, str) else only
+    )
+    text_options = {str(key): str(value) for key, value in (options or {}).items()}
+
+    class DelegateTests:
+        @pytest.fixture(scope="class")
+        @classmethod
+        def checker(cls) -> Iterator[Checker]:
+            with closing(Checker(os.fspath(library), text_options, tolerance or Tolerance(), timeout)) as checker:
+                yield checker
+
+        def test_takes_a_node(self, checker: Checker) -> None:
+            if all(checker.check(Problem(case)).verdict is Verdict.DECLINED for case in cases):
+                pytest.fail(describe_finding(Finding(Cause.TAKES_NOTHING)), pytrace=False)
+
+        @pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
+        def test_case(self, checker: Checker, case: Case, tmp_path_factory: pytest.TempPathFactory) -> None:
+            problem = Problem(case)
+            result = checker.check(problem)
+            if result.verdict is Verdict.DECLINED:
+                pytest.skip(f"declined: {outcome_text(result)}")
+            if result.cause:
+                finding = Finding(result.cause, [result], (problem, result))
+                save_examples([finding], Path(tmp_path_factory.mktemp("finding")))
+                pytest.fail(printable(describe_finding(finding)), pytrace=False)
+
+    return DelegateTests
