@@ -65,7 +65,7 @@ def _write_call(stem: Path, dtype: str, op: str, runtime: str) -> dict[str, obje
     source = es.TensorInfo(SHAPE, dtype, *((scale, 0) if scale else ()))
     np.save(stem, job.x.data if scale else job.x)
     stem.write_bytes(
-        _onnx_model(op) if runtime == "onnxruntime" else softmax_model(source, job.result, op != "softmax")
+        _onnx_model(op) if runtime == "onnxruntime" else softmax_model(source, job.result, log=op != "softmax")
     )
     return {"op": op, "model": str(stem), "values": f"{stem}.npy", "scale": scale}
 
