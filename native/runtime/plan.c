@@ -54,12 +54,8 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
 }
 
 static void name_kernel(es_plan *plan) {
-  static const char *const ops[] = {
-      "softmax_",   "log_softmax_",
-#if !ES_SMALL
-      "logsumexp_", "top_k_",       "log_top_k_", "softmax_grad_", "log_softmax_grad_",
-#endif
-  };
+  static const char *const ops[] = {"softmax_",   "log_softmax_",  "logsumexp_",       "top_k_",
+                                    "log_top_k_", "softmax_grad_", "log_softmax_grad_"};
   static const char *const types[] = {"f64_", "f32_", "f16_", "bf16_", "q8_", "q8_", "q16_"};
   const char *parts[] = {
       ops[plan->descriptor.op - ES_SOFTMAX], types[plan->input.type - ES_FLOAT64],
@@ -94,7 +90,7 @@ static es_status draft(const es_descriptor *descriptor, const es_tensor_info *in
   es_status status = es_validate(descriptor, input, output, plan);
   if (!status) status = choose_kernel(plan, &needs);
   if (status) return status;
-  name_kernel(plan);
+  if (!ES_SMALL) name_kernel(plan);
 
   size_t all_threads, workspace;
   plan->shared_workspace = es_round_up(needs.shared, ES_ALIGNMENT);
@@ -158,6 +154,9 @@ void es_destroy(es_plan *plan) {
 
 size_t es_workspace_size(const es_plan *plan) { return plan ? plan->workspace_size : 0; }
 
-const char *es_kernel_name(const es_plan *plan) { return plan ? plan->name : ""; }
+const char *es_kernel_name(const es_plan *plan) {
+  if (ES_SMALL) return plan && plan->kernel ? plan->kernel->family : "";
+  return plan ? plan->name : "";
+}
 
 const char *es_version(void) { return ES_VERSION; }

@@ -88,5 +88,5 @@ static void run_row(const es_job *job, size_t first) {
     write_row(c, &e, false, in, out, length);
 }
 
-const es_row_kernel es_helium_q8 = ES_ROW_KERNEL("rows", accepts, es_prepare_q8, run_row);
+const es_row_kernel es_helium_q8 = ES_ROW_KERNEL("q8_helium", accepts, es_prepare_q8, run_row);
 #endif

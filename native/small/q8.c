@@ -47,4 +47,4 @@ static void run_row(const es_job *job, size_t first) {
   }
 }
 
-const es_row_kernel es_small_q8 = ES_ROW_KERNEL("compact", es_accepts_q8, es_prepare_q8, run_row);
+const es_row_kernel es_small_q8 = ES_ROW_KERNEL("q8_scalar", es_accepts_q8, es_prepare_q8, run_row);

@@ -40,4 +40,4 @@ static void run_row(const es_job *job, size_t first) {
 }
 
 const es_row_kernel es_small_reals =
-    ES_ROW_KERNEL("compact", es_accepts_rows, es_prepare_rows, run_row);
+    ES_ROW_KERNEL("reals_scalar", es_accepts_rows, es_prepare_rows, run_row);

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from .machines import Machine
 
 ENTRIES = ("es_plan_size", "es_create", "es_workspace_size", "es_run", "es_destroy")
+GIVEN = ("memcpy", "memset")  # every program has these
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,12 @@ class Footprint:
 
 
 def footprint(machine: Machine) -> Footprint:
-    """Of ENTRIES with all that they pull in from newlib-nano and libgcc."""
+    """Of ENTRIES with all that they pull in from newlib-nano and libgcc, but for GIVEN."""
     with tempfile.NamedTemporaryFile() as image:
         core = [f"-mcpu={machine.target}", "-mthumb", "-mfloat-abi=hard", "--specs=nano.specs"]
         roots = ["-nostartfiles", "-Wl,--gc-sections,--entry=es_run", *(f"-u{name}" for name in ENTRIES)]
-        _tool("gcc", *core, *roots, str(machine.install / "lib/libedgesoftmax.a"), "-lm", "-o", image.name)
+        given = [f"-Wl,--defsym={name}=es_run" for name in GIVEN]
+        _tool("gcc", *core, *roots, *given, str(machine.install / "lib/libedgesoftmax.a"), "-lm", "-o", image.name)
         text, data, bss = map(int, _tool("size", image.name).splitlines()[1].split()[:3])
         return Footprint(text + data, data + bss, frozenset(_tool("nm", "-j", image.name).split()))
 
