@@ -130,6 +130,15 @@ static void *init(tfl_context *context, const char *buffer, size_t length) {
   return node;
 }
 
+static tfl_status prepare(tfl_context *context, tfl_node *kernel) {
+  tfl_tensor *y = &context->tensors[((softmax_node *)kernel->user_data)->output];
+  if (!planted("misshapen")) return TFL_OK;
+  tfl_ints *dims = malloc(sizeof *dims + sizeof(int));
+  dims->size = 1;
+  dims->data[0] = (int)y->bytes;
+  return context->resize_tensor(context, y, dims);
+}
+
 static void release(tfl_context *context, void *node) {
   (void)context;
   free(node);
@@ -147,6 +156,7 @@ static tfl_status take_node(tfl_context *context, tfl_delegate *delegate) {
   if (planted("cannot_prepare")) return TFL_ERROR;
   tfl_registration kernel = {.init = init,
                              .free = release,
+                             .prepare = prepare,
                              .invoke = invoke,
                              .builtin_code = TFL_DELEGATE,
                              .custom_name = "Faulty"};

@@ -3,6 +3,7 @@
 import pytest
 
 import edgesoftmax as es
+from edgesoftmax.tflite.builder import softmax_model
 from edgesoftmax.tflite.checker.judging import Tolerance
 
 from .checks import causes, check, verdicts
@@ -70,6 +71,7 @@ def test_a_breakdown_is_a_finding_and_the_rest_go_on(faulty_delegate, fault, cau
     [
         ("dies_loading", "crash", "loading", 2),
         ("cannot_prepare", "error", "preparing", 0),
+        ("misshapen", "error", "running", 0),
         ("dies_closing", "crash", "closing", 0),
     ],
 )
@@ -89,6 +91,14 @@ def test_declining_some_cases_is_no_fault(faulty_delegate):
     report = check(faulty_delegate, ["softmax-float32-2x8-*", "softmax-int8-2x[89]-*"], fault="picky")
     assert report.passed
     assert verdicts(report) == ["declined", "passed", "declined"]
+
+
+def test_a_node_that_tflite_itself_refuses_is_not_held_against_the_delegate(faulty_delegate, tmp_path):
+    info = es.TensorInfo((1, 9), "int8", 0.1, 0)  # TFLite insists on another quantization for the output
+    (tmp_path / "odd.tflite").write_bytes(softmax_model(info, info))
+    report = check(faulty_delegate, ["odd-*-flat*", "softmax-int8-2x8-*"], [tmp_path / "odd.tflite"], fault="picky")
+    assert verdicts(report) == ["passed", "declined"]
+    assert "TFLite itself refuses" in report.results[1].delegate.failure
 
 
 def test_what_a_delegate_prints_does_not_disturb_the_check(faulty_delegate):

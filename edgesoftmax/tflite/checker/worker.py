@@ -12,6 +12,7 @@ import resource
 import signal
 import statistics
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
@@ -112,10 +113,14 @@ def _is_delegated(interpreter: Any) -> bool:
 def _invoke(interpreter: Any, x: Any, filler: Any) -> Any:
     """The output, which starts as `filler` so that what the kernel leaves unwritten shows."""
     (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-    interpreter.tensor(result["index"])()[...] = filler
+    with suppress(ValueError):  # an output that the delegate made dynamic has no memory yet
+        interpreter.tensor(result["index"])()[...] = filler
     interpreter.set_tensor(source["index"], x)
     interpreter.invoke()
-    return interpreter.get_tensor(result["index"])
+    output = interpreter.get_tensor(result["index"])
+    if output.shape != x.shape:
+        raise ValueError(f"the output has the shape {output.shape}, not {x.shape}")
+    return output
 
 
 def _time(interpreter: Any) -> float:
