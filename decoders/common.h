@@ -24,6 +24,15 @@ ES_CODEC float es_bits_float(uint32_t bits) {
   return value;
 }
 
+/* Clamps to [0, 1], which a GPU does for free in the instruction before. NaN becomes 0. */
+ES_CODEC float es_saturate(float value) {
+#ifdef __CUDA_ARCH__
+  return __saturatef(value);
+#else
+  return value > 0 ? (value < 1 ? value : 1) : 0;
+#endif
+}
+
 /* Saturates, then rounds to nearest with ties to even. NaN becomes `low`. */
 ES_CODEC int32_t es_round_steps(float steps, float low, float high) {
   const float rounder = 12582912.0f; /* 1.5 * 2^23: a sum with it has no fraction bits */

@@ -11,4 +11,13 @@ ES_CODEC int8_t es_encode_int8(float steps) {
   return (int8_t)es_round_steps(steps, INT8_MIN, INT8_MAX);
 }
 
+/* As for uint8, whose values are ours plus 128. */
+ES_CODEC float es_decode_int8_shifted(int8_t stored) {
+  return es_bits_float((es_float_bits(0x1p23f) | (uint8_t)stored) ^ 0x80);
+}
+
+ES_CODEC int8_t es_encode_int8_fraction(float fraction) {
+  return (int8_t)es_float_bits(fmaf(es_saturate(fraction), UINT8_MAX, 0x1p23f + 128));
+}
+
 #endif

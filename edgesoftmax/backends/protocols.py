@@ -14,10 +14,11 @@ from ..core.dtypes import DType
 class Workload(Protocol):
     """One prepared operation. It never changes, so threads may share it.
 
-    The arrays match the operation's TensorInfos, are C-contiguous and not empty,
-    and live on the backend's device. An output is either an input's very buffer
-    or apart from every input. `mask` is boolean and has the input's rank; a
-    dimension of size 1 broadcasts, and its strides may be anything.
+    The arrays match the operation's TensorInfos and are not empty. On the host they
+    are C-contiguous; on a device they come from its `empty` or `view`, with any
+    strides. An output is either an input's very buffer or apart from every input.
+    `mask` is boolean and has the input's rank; a dimension of size 1 broadcasts,
+    and its strides may be anything.
     """
 
     @property
@@ -37,7 +38,10 @@ class Workload(Protocol):
 
 
 class Device(Protocol):
-    """Memory that is not the host's. Its arrays have `shape`, `dtype`, `reshape` and the DLPack methods."""
+    """Memory that is not the host's. Its arrays have `shape`, `dtype`, `reshape` and the DLPack methods.
+
+    `reshape` never copies: it takes a C-contiguous array, or adds and drops dimensions of size 1.
+    """
 
     @property
     def name(self) -> str:
@@ -50,7 +54,13 @@ class Device(Protocol):
         """Borrow another library's device array, made safe to use on `stream`."""
 
     def copy(self, source: Array, destination: Array, stream: Any = None) -> None:
-        """Copy between arrays of one shape and type; either may be a NumPy array."""
+        """Copy between arrays of one shape and type; either may be a NumPy array.
+
+        A copy to or from the host is complete on return.
+        """
+
+    def check_out(self, out: Array, inputs: Sequence[Array], mask: Array | None) -> None:
+        """Raise ArgumentError unless a workload may write to `out` while it reads the others. All are views."""
 
 
 class Backend(Protocol):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from functools import partial
 from math import prod
 from typing import Any
@@ -10,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocols import Backend
-from ..core.arrays import HOST, Array, device_of
+from ..core.arrays import HOST, Array, HostArray, device_of
 from ..core.descriptors import Operation
-from .plans import Plan, Step, allocate
+from ..core.dtypes import as_dtype
+from .plans import Plan, Step, allocate, refuse_overlaps
 
 
 class DevicePlan(Plan):
@@ -44,26 +46,49 @@ class DevicePlan(Plan):
         before: list[Step] = []
         after: list[Step] = []
 
-        def on_device(array: Array, dtype: Any, is_input: bool) -> Array:
+        def readable(array: Array, dtype: Any) -> Array:
             if device_of(array) != HOST:
                 return device.view(array, stream)
             twin = device.empty(array.shape, dtype, stream)
-            if is_input:
-                before.append(lambda: device.copy(np.asarray(array, dtype, "C"), twin, stream))
-            else:
-                after.append(partial(device.copy, twin, array, stream))
+            before.append(partial(device.copy, array, twin, stream))
             return twin
 
-        empty = allocate if device_of(inputs[-1]) == HOST else partial(device.empty, stream=stream)
-        targets = [
-            empty(shape, info.dtype) if array is None else array
-            for array, info, shape in zip(outputs, self.outputs, shapes)
-        ]
-        if prod(inputs[-1].shape) == 0:
-            return [], targets
-        sources = [on_device(array, info.dtype, True) for array, info in zip(inputs, self.inputs)]
-        sinks = [on_device(array, info.dtype, False) for array, info in zip(targets, self.outputs)]
+        refuse_overlaps(_on_host(inputs), _on_host(outputs), mask if _on_host([mask]) else None)
+        sources = [readable(array, info.dtype) for array, info in zip(inputs, self.inputs)]
         if mask is not None:
-            mask = on_device(mask, np.dtype(bool), True)
+            mask = readable(_unexpanded(mask), as_dtype(bool))
             mask = mask.reshape((1,) * (len(inputs[-1].shape) - len(mask.shape)) + tuple(mask.shape))
-        return [*before, self._workload.bind(sources, sinks, mask, stream), *after], targets
+
+        targets, sinks = [], []
+        for target, info, shape in zip(outputs, self.outputs, shapes):
+            if target is None and _on_host(inputs[-1:]):
+                target = allocate(shape, info.dtype)
+            if device_of(target) != HOST:
+                sink = device.view(target, stream)
+                device.check_out(sink, sources, mask)
+            else:
+                sink = device.empty(shape, info.dtype, stream)
+                if target is not None:
+                    after.append(partial(device.copy, sink, target, stream))
+            targets.append(sink if target is None else target)
+            sinks.append(sink)
+
+        if prod(inputs[-1].shape) == 0:
+            # Only logsumexp has a result for empty rows.
+            filled = [sink for sink in sinks if prod(sink.shape)]
+            work = [partial(device.copy, np.full(sink.shape, -np.inf, sink.dtype), sink, stream) for sink in filled]
+            return [*work, *after], targets
+        arguments = (sources, sinks, mask, stream)
+        step = self._workload.bind(*arguments) if bound else partial(self._workload.run, *arguments)
+        return [*before, step, *after], targets
+
+
+def _on_host(arrays: Sequence[Array | None]) -> list[HostArray]:
+    return [array for array in arrays if isinstance(array, np.ndarray)]
+
+
+def _unexpanded(mask: Array) -> Array:
+    """Undo the broadcasting of a host mask, so that only its own entries are copied."""
+    if not isinstance(mask, np.ndarray):
+        return mask
+    return mask[(*(slice(None) if step else slice(1) for step in mask.strides), ...)]

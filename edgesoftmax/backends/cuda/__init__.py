@@ -14,4 +14,6 @@ def create_backend() -> Backend:
         raise BackendError(
             "the cuda backend is not built; in the edgesoftmax checkout, run: EDGESOFTMAX_CUDA=ON pip install ."
         )
-    raise BackendError("the cuda backend has no kernels")
+    from .backend import CudaBackend
+
+    return CudaBackend()

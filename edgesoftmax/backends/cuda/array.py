@@ -1,0 +1,160 @@
+"""Arrays in a GPU's memory, and copies between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...core.arrays import HostArray
+from ...core.dtypes import DType
+from ...core.errors import ArgumentError, OutOfMemoryError
+from . import dlpack
+from .dlpack import Elements, c_strides
+from .library import check, ffi, lib, walk
+from .memory import Allocation, Memory, Stream, as_stream
+
+_DLPACK_HOST = (1, 0)
+_NO_ORDERING = -1  # DLPack's stream number for a consumer that orders the work itself
+
+
+class DeviceArray:
+    """A result on the GPU. `torch.from_dlpack` and `cupy.from_dlpack` take it without a copy."""
+
+    __slots__ = ("elements", "memory")
+
+    def __init__(self, elements: Elements, memory: Memory) -> None:
+        self.elements, self.memory = elements, memory
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.elements.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.elements.dtype
+
+    def reshape(self, shape: Sequence[int]) -> DeviceArray:
+        """A view of the same elements."""
+        shape = tuple(shape)
+        if [size for size in shape if size != 1] == [size for size in self.shape if size != 1]:
+            steps = (step for size, step in zip(self.shape, self.elements.strides) if size != 1)
+            return with_layout(self, shape, tuple(1 if size == 1 else next(steps) for size in shape))
+        if prod(shape) != prod(self.shape) or min(shape, default=0) < 0 or not is_contiguous(self):
+            raise ArgumentError(f"{self} cannot be viewed with shape {shape}; copy it, or keep its size")
+        return with_layout(self, shape, c_strides(shape))
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return dlpack.CUDA, self.memory.device
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        versioned = max_version is not None and max_version[0] >= dlpack.VERSION[0]
+        if dl_device is not None and tuple(dl_device) != self.__dlpack_device__():
+            if tuple(dl_device) != _DLPACK_HOST or copy is False:
+                raise BufferError(f"{self} can be shared on its own device, or copied to the host")
+            host: Any = host_buffer(self)
+            transfer(self, host, self.memory.stream)
+            return host.__dlpack__(max_version=max_version) if versioned else host.__dlpack__()
+        array = self
+        if copy:
+            array = allocate(self.shape, self.dtype, self.memory.device, self.memory.stream)
+            copier(self, array, self.memory.stream)()
+        if stream == _NO_ORDERING:
+            array.memory.shared = True
+        else:
+            array.memory.show_to(as_stream(stream))
+        return dlpack.export(array.elements, array.memory.device, array.memory, versioned, bool(copy))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        raise ArgumentError("this array is in cuda memory; pass it to torch.from_dlpack or cupy.from_dlpack")
+
+    def __repr__(self) -> str:
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device=cuda:{self.memory.device})"
+
+
+def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: Stream) -> DeviceArray:
+    memory = Allocation(device, stream, prod(shape) * dtype.itemsize)
+    return DeviceArray(Elements(memory.address, shape, c_strides(shape), dtype), memory)
+
+
+def with_layout(array: DeviceArray, shape: tuple[int, ...], strides: tuple[int, ...]) -> DeviceArray:
+    return DeviceArray(array.elements._replace(shape=shape, strides=strides), array.memory)
+
+
+def is_contiguous(array: DeviceArray) -> bool:
+    shape, strides = array.shape, array.elements.strides
+    return 0 in shape or strides == c_strides(shape) or walk(shape, strides)[2] == [1] or prod(shape) == 1
+
+
+def contiguous_twin(array: DeviceArray, stream: Stream) -> DeviceArray:
+    """`array` if it is C-contiguous, or else room to copy it through."""
+    return array if is_contiguous(array) else allocate(array.shape, array.dtype, array.memory.device, stream)
+
+
+def host_buffer(like: DeviceArray) -> HostArray:
+    try:
+        return np.empty(like.shape, like.dtype)
+    except MemoryError as error:
+        raise OutOfMemoryError(str(error)) from error
+
+
+def copier(source: DeviceArray, destination: DeviceArray, stream: Stream) -> Callable[[], None]:
+    """A call that queues a copy within the device, and keeps both arrays alive."""
+    count, item_size = prod(source.shape), source.dtype.itemsize
+    on = (source.memory.device, stream.handle)
+    to, start = destination.elements.address, source.elements.address
+    if is_contiguous(source) and is_contiguous(destination):
+        call = partial(lib.es_cuda_copy, *on, to, start, count * item_size, False)
+    else:
+        to_walk, from_walk = (
+            ffi.new("es_cuda_walk *", walk(array.shape, array.elements.strides)) for array in (destination, source)
+        )
+        call = partial(lib.es_cuda_copy_strided, *on, to, to_walk, start, from_walk, count, item_size)
+
+    def copy() -> None:
+        source.memory.use_on(stream)
+        destination.memory.use_on(stream)
+        if count:
+            check(call(), "to copy within the device")
+
+    return copy
+
+
+def transfer(source: DeviceArray | HostArray, destination: DeviceArray | HostArray, stream: Stream) -> None:
+    """Copy to or from the host, and wait for it. Either side may have any strides."""
+    inward = isinstance(destination, DeviceArray)
+    array: Any = destination if inward else source
+    host: Any = source if inward else destination
+    if host.size == 0:
+        return
+    flat = contiguous_twin(array, stream)
+    flat_host = host if host.flags.c_contiguous and host.dtype == array.dtype else host_buffer(array)
+    addresses = (flat.elements.address, flat_host.__array_interface__["data"][0])
+
+    def cross(to: int, start: int) -> None:
+        flat.memory.use_on(stream)
+        status = lib.es_cuda_copy(flat.memory.device, stream.handle, to, start, flat_host.nbytes, True)
+        check(status, "to copy between the host and the device")
+
+    if inward:
+        if flat_host is not host:
+            np.copyto(flat_host, host)
+        cross(*addresses)
+        if flat is not array:
+            copier(flat, array, stream)()
+    else:
+        if flat is not array:
+            copier(array, flat, stream)()
+        cross(*reversed(addresses))
+        if flat_host is not host:
+            np.copyto(host, flat_host)

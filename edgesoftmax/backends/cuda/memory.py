@@ -1,0 +1,77 @@
+"""Streams, and device memory that knows which stream used it last."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ...core.errors import ArgumentError
+from .library import check, ffi, lib
+
+LEGACY_STREAM, PER_THREAD_STREAM = 1, 2  # CUDA's handles, and DLPack's numbers too
+_LOWEST_POINTER = 4096
+
+
+class Stream(NamedTuple):
+    handle: int
+    owner: object = None  # kept alive, since CuPy destroys a stream with its object
+
+
+_DEFAULT_STREAM = Stream(LEGACY_STREAM)
+
+
+def as_stream(stream: Any) -> Stream:
+    """Read None, a handle, or a stream of PyTorch, CuPy or any library with `__cuda_stream__`."""
+    if stream is None:
+        return _DEFAULT_STREAM
+    if isinstance(stream, Stream):
+        return stream
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if type(handle) is int and handle == PER_THREAD_STREAM:
+        raise ArgumentError("stream is the per-thread default stream, which results outlive; create a stream")
+    if type(handle) is not int or not (handle in (0, LEGACY_STREAM) or _LOWEST_POINTER <= handle < 2**64):
+        raise ArgumentError(f"stream must be a PyTorch or CuPy stream, or a cudaStream_t as an int, not {stream!r}")
+    return Stream(handle or LEGACY_STREAM, stream)
+
+
+class Memory:
+    """Memory that `keeper` keeps valid. Each use is ordered after the one before, whatever its stream."""
+
+    __slots__ = ("_keeper", "device", "shared", "stream")
+
+    def __init__(self, device: int, stream: Stream, keeper: object = None) -> None:
+        self.device, self.stream, self._keeper = device, stream, keeper
+        self.shared = False  # between streams
+
+    def use_on(self, stream: Stream) -> None:
+        if stream.handle != self.stream.handle:
+            self.show_to(stream)
+            self.stream = stream
+
+    def show_to(self, stream: Stream) -> None:
+        """Make `stream` wait for the work so far. It is not remembered, so it may be destroyed."""
+        if stream.handle != self.stream.handle:
+            self.shared = True
+            check(lib.es_cuda_wait(self.device, stream.handle, self.stream.handle), "to order two streams")
+
+
+class Allocation(Memory):
+    """Our own memory. Freeing it waits for the device only if several streams have seen it."""
+
+    __slots__ = ("address",)
+
+    def __init__(self, device: int, stream: Stream, size: int) -> None:
+        self.address = 0
+        super().__init__(device, stream)
+        if size:
+            address = ffi.new("uintptr_t *")
+            check(lib.es_cuda_allocate(device, stream.handle, size, address), f"to allocate {size} bytes")
+            self.address = address[0]
+
+    def __del__(self, exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if self.address and not exiting():
+            check(lib.es_cuda_free(self.device, self.stream.handle, self.address, self.shared), "to free memory")

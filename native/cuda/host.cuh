@@ -1,0 +1,69 @@
+// What the host code shares: checked calls, the choice of device, and launches.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <map>
+#include <mutex>
+
+#include "library.h"
+
+#define ES_TRY(call)                                                                               \
+  do {                                                                                             \
+    if (const cudaError_t failure = (call)) return failure;                                        \
+  } while (false)
+
+namespace es {
+
+inline cudaStream_t as_stream(uintptr_t handle) { return reinterpret_cast<cudaStream_t>(handle); }
+
+// Runs `work` with `device` current.
+template <class Work> cudaError_t on_device(int device, Work work) {
+  int previous;
+  ES_TRY(cudaGetDevice(&previous));
+  if (previous == device) return work();
+  ES_TRY(cudaSetDevice(device));
+  const cudaError_t status = work(), restored = cudaSetDevice(previous);
+  return status ? status : restored;
+}
+
+// What `find` gives for the current device, which is `device`. It is found once.
+template <class Value, cudaError_t (*find)(int, Value *)>
+cudaError_t remembered(int device, Value *value) {
+  static std::mutex mutex;
+  static std::map<int, Value> known;
+  const std::lock_guard<std::mutex> lock(mutex);
+  if (!known.count(device)) {
+    ES_TRY(find(device, value));
+    known[device] = *value;
+  }
+  *value = known[device];
+  return cudaSuccess;
+}
+
+struct Grid {
+  int64_t blocks;
+  int threads;
+  size_t shared_size = 0;
+  int cluster = 1;
+};
+
+template <class Arguments>
+cudaError_t launch(void (*kernel)(Arguments), Grid grid, uintptr_t stream,
+                   const Arguments &arguments) {
+  if (grid.blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
+  cudaLaunchAttribute cluster = {};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim.x = grid.cluster;
+  cluster.val.clusterDim.y = cluster.val.clusterDim.z = 1;
+  cudaLaunchConfig_t config = {};
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
+  config.blockDim = dim3(grid.threads);
+  config.dynamicSmemBytes = grid.shared_size;
+  config.stream = as_stream(stream);
+  config.attrs = &cluster;
+  config.numAttrs = grid.cluster > 1;
+  return cudaLaunchKernelEx(&config, kernel, arguments);
+}
+
+} // namespace es

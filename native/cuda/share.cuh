@@ -1,0 +1,192 @@
+// A thread's share of a row: where it lies, which entries count, and moving it in and out.
+#pragma once
+
+#include "codecs.cuh"
+#include "task.cuh"
+#include "team.cuh"
+#include "walk.cuh"
+
+namespace es {
+
+ES_DEVICE uint32_t low_bits(int count) { return count >= 32 ? ~0u : (1u << count) - 1; }
+
+// Bit i says whether byte i is not zero.
+ES_DEVICE uint32_t nonzero_bytes(uint32_t word) {
+  const uint32_t high_bits = (((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u;
+  return high_bits * 0x00204081u >> 28; // moves bits 7, 15, 23 and 31 to 28, 29, 30 and 31
+}
+
+// A WIDTH of 1 serves a non-last axis. Sets of values are words: value i has bit i.
+template <int WIDTH> class Share {
+public:
+  // Every index is a constant once the loops are unrolled, so these stay in registers.
+  float values[VALUES];
+
+  ES_DEVICE Share(const Task &task_, const Place &place) : task(task_) {
+    const Layout &layout = task.layout;
+    int64_t start = place.row * task.length;
+    if constexpr (WIDTH == 1) {
+      const int64_t outer = static_cast<uint64_t>(place.row) / static_cast<uint64_t>(task.inner);
+      start = place.row + outer * (task.length - 1) * task.inner;
+    }
+    const int64_t first_pack = int64_t{place.slice} * (layout.packs * layout.lanes) + place.lane;
+    const int64_t position = first_pack * WIDTH - (start & (WIDTH - 1));
+    offset = start + (WIDTH == 1 ? position * task.inner : position);
+    inside = place.row < task.rows ? find_inside(position) : 0;
+    kept = task.mask && inside ? find_kept(place.row, position) : inside;
+  }
+
+  ES_DEVICE bool is_kept(int i) const { return kept >> i & 1; }
+
+  // Calls `visit(i)` for the values in use. A short share skips the rest, a chunk at a time.
+  template <class Visit> ES_DEVICE void each(Visit visit) const {
+    constexpr int CHUNK = WIDTH > 8 ? WIDTH : 8;
+#pragma unroll
+    for (int first = 0; first < VALUES; first += CHUNK) {
+      if (first >= task.layout.packs * WIDTH) break;
+#pragma unroll
+      for (int i = first; i < first + CHUNK; ++i) visit(i);
+    }
+  }
+
+  // A value that is masked or outside the row becomes -inf.
+  template <class Codec> ES_DEVICE void load() {
+    const auto *input = static_cast<const typename Codec::Stored *>(task.input) + offset;
+    if constexpr (WIDTH == 1)
+      load_singly<Codec>(input);
+    else if (task.input_aligned && packs_end_in_tensor())
+      load_packs<Codec>(input);
+    else
+      load_singly<Codec>(input);
+    if (kept != ~0u) each([&](int i) { values[i] = is_kept(i) ? values[i] : -INFINITY; });
+  }
+
+  // Writes value * factor + addend.
+  template <class Codec> ES_DEVICE void store(float factor, float addend) const {
+    using Stored = typename Codec::Stored;
+    Stored *output = static_cast<Stored *>(task.output) + offset;
+#pragma unroll
+    for (int pack = 0; pack < PACKS; ++pack, output += pack_step()) {
+      const uint32_t wanted = of_pack(inside, pack);
+      if (!wanted) continue;
+      const auto result = [&](int i) {
+        return Codec::encode(fmaf(values[pack * WIDTH + i], factor, addend));
+      };
+      if constexpr (WIDTH == 1) {
+        *output = result(0);
+      } else {
+        Pack<Stored, WIDTH> results = {};
+#pragma unroll
+        for (int i = 0; i < WIDTH; ++i) results.put(i, result(i));
+        if (task.output_aligned && wanted == low_bits(WIDTH)) {
+          store_16_bytes(output, results.words);
+        } else {
+#pragma unroll
+          for (int i = 0; i < WIDTH; ++i)
+            if (wanted >> i & 1) output[i] = results.get(i);
+        }
+      }
+    }
+  }
+
+private:
+  static constexpr int PACKS = VALUES / WIDTH;
+
+  const Task &task;
+  int64_t offset; // of the first pack, in elements from the tensor's start
+  uint32_t inside, kept;
+
+  static ES_DEVICE uint32_t of_pack(uint32_t set, int pack) {
+    return set >> pack * WIDTH & low_bits(WIDTH);
+  }
+
+  // From one of the thread's packs to the next: along the row, and in memory.
+  ES_DEVICE int position_step() const { return task.layout.lanes * WIDTH; }
+  ES_DEVICE int64_t pack_step() const {
+    return WIDTH == 1 ? task.layout.lanes * task.inner : position_step();
+  }
+
+  ES_DEVICE uint32_t find_inside(int64_t position) const {
+    int packs = task.layout.packs;
+    int64_t left = task.length - position - (packs - 1) * position_step();
+    while (left <= 0 && packs > 0) --packs, left += position_step();
+    if (packs == 0) return 0;
+    const int in_last = left < WIDTH ? static_cast<int>(left) : WIDTH;
+    const int before_row = position < 0 ? static_cast<int>(-position) : 0;
+    return low_bits((packs - 1) * WIDTH + in_last) & ~low_bits(before_row);
+  }
+
+  ES_DEVICE uint32_t find_kept(int64_t row, int64_t position) const {
+    const uint8_t *mask = task.mask + offset_of(task.mask_rows, row);
+    if (task.mask_within.rank > 1) return read_scattered_mask(mask, position);
+    const int64_t stride = task.mask_within.strides[0];
+    mask += position * stride;
+    if constexpr (WIDTH > 1) {
+      const bool whole_packs = task.length % WIDTH == 0;
+      if (whole_packs && stride == 1 && reinterpret_cast<uintptr_t>(mask) % WIDTH == 0)
+        return read_mask_packs(mask);
+    }
+    uint32_t found = 0;
+#pragma unroll
+    for (int i = 0; i < VALUES; ++i) {
+      const uint8_t byte = inside >> i & 1 ? mask[i % WIDTH * stride] : 0;
+      found |= byte ? 1u << i : 0;
+      if (i % WIDTH == WIDTH - 1) mask += position_step() * stride;
+    }
+    return found;
+  }
+
+  ES_DEVICE uint32_t read_mask_packs(const uint8_t *mask) const {
+    using Bytes = Pack<uint8_t, WIDTH>;
+    Bytes bytes[PACKS] = {};
+#pragma unroll
+    for (int pack = 0; pack < PACKS; ++pack, mask += position_step())
+      if (of_pack(inside, pack)) bytes[pack] = *reinterpret_cast<const Bytes *>(mask);
+    uint32_t found = 0;
+#pragma unroll
+    for (int i = 0; i < VALUES; i += 4)
+      found |= nonzero_bytes(bytes[i / WIDTH].words[i % WIDTH / 4]) << i;
+    return found;
+  }
+
+  // For a row that spans several axes, which the mask does not step through evenly.
+  ES_DEVICE uint32_t read_scattered_mask(const uint8_t *mask, int64_t position) const {
+    uint32_t found = 0;
+#pragma unroll 1
+    for (int i = 0; i < VALUES; ++i) {
+      const int64_t at = position + i / WIDTH * position_step() + i % WIDTH;
+      if (inside >> i & 1 && mask[offset_of(task.mask_within, at)]) found |= 1u << i;
+    }
+    return found;
+  }
+
+  ES_DEVICE bool packs_end_in_tensor() const {
+    const int64_t size = task.rows * task.length;
+    return size % WIDTH == 0 || offset + (task.layout.packs - 1) * position_step() + WIDTH <= size;
+  }
+
+  // Every load is issued before the first is used. A pack at a row's end brings values of the next
+  // row along, which are dropped unseen.
+  template <class Codec> ES_DEVICE void load_packs(const typename Codec::Stored *input) {
+    using Loaded = Pack<typename Codec::Stored, WIDTH>;
+    Loaded packs[PACKS] = {};
+#pragma unroll
+    for (int pack = 0; pack < PACKS; ++pack, input += pack_step())
+      if (of_pack(kept, pack)) packs[pack] = *reinterpret_cast<const Loaded *>(input);
+#pragma unroll
+    for (int i = 0; i < VALUES; ++i) values[i] = Codec::decode(packs[i / WIDTH].get(i % WIDTH));
+  }
+
+  template <class Codec> ES_DEVICE void load_singly(const typename Codec::Stored *input) {
+    typename Codec::Stored stored[VALUES];
+#pragma unroll
+    for (int i = 0; i < VALUES; ++i) {
+      stored[i] = is_kept(i) ? input[i % WIDTH] : 0;
+      if (i % WIDTH == WIDTH - 1) input += pack_step();
+    }
+#pragma unroll
+    for (int i = 0; i < VALUES; ++i) values[i] = Codec::decode(stored[i]);
+  }
+};
+
+} // namespace es

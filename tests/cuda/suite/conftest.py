@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+from .platforms import Shim, Torch
+
+ON_SHIM = os.environ.get("EDGESOFTMAX_TEST_CUDA") == "shim"
+
+
+@pytest.fixture
+def gpu():
+    platform = Shim() if ON_SHIM else Torch()
+    yield platform
+    platform.synchronize()
+    if ON_SHIM:
+        platform.select(0)
+
+
+@pytest.fixture(params=["with clusters", "without clusters"] if ON_SHIM else ["as it is"])
+def each_chip(request, gpu):
+    if request.param == "without clusters":
+        gpu.select(1)
+    return request.param

@@ -1,0 +1,74 @@
+"""What only a real GPU, with PyTorch and CuPy, can show."""
+
+import numpy as np
+import pytest
+import torch
+
+import edgesoftmax as es
+from tests.support.contract import assert_contract
+from tests.support.skips import skip_unavailable
+
+from .test_arrays import logits
+
+BUSY_CYCLES = 200_000_000
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_agrees_with_pytorch_without_a_copy(dtype):
+    x = torch.randn(1000, 1000, device="cuda").to(dtype)
+    y = es.log_softmax(x)
+    first, second = torch.from_dlpack(y), torch.from_dlpack(y)
+    assert first.data_ptr() == second.data_ptr()
+    torch.testing.assert_close(first, torch.log_softmax(x.double(), -1).to(dtype))
+
+
+def test_the_handshake_orders_three_streams():
+    x, source = torch.zeros(64, 500, device="cuda"), torch.randn(64, 500, device="cuda")
+    producer, ours, consumer = (torch.cuda.Stream() for _ in range(3))
+    es.softmax(x, stream=ours)  # loading a kernel would wait for every stream
+    torch.cuda.synchronize()
+    with torch.cuda.stream(producer):
+        torch.cuda._sleep(BUSY_CYCLES)
+        x.copy_(source)
+        y = es.softmax(x, stream=ours)
+    with torch.cuda.stream(consumer):
+        result = torch.from_dlpack(y).cpu()
+    assert_contract(result.numpy(), source.cpu().numpy(), "softmax")
+
+
+def test_cupy_arrays_and_streams():
+    try:
+        import cupy
+    except ImportError:
+        skip_unavailable("CuPy")
+    q = es.quantize(logits(7, 300), "uint8")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        there = es.QTensor(cupy.asarray(q.data), q.scale, q.zero_point)
+        result = cupy.from_dlpack(es.softmax(there, dtype="float32", stream=stream)).get()
+    assert_contract(result, q, "softmax")
+
+
+def test_a_tensor_that_requires_a_gradient_is_refused():
+    with pytest.raises(es.ArgumentError, match="detach"):
+        es.softmax(torch.ones(3, device="cuda", requires_grad=True))
+
+
+@pytest.mark.parametrize("length", [1000, 30000, 300000])
+def test_results_repeat_on_a_full_chip(length):
+    x = torch.randn(2**24 // length, length, device="cuda")
+    first = torch.from_dlpack(es.log_softmax(x))
+    torch.testing.assert_close(first, torch.log_softmax(x.double(), -1).float())
+    assert all(torch.equal(first, torch.from_dlpack(es.log_softmax(x))) for _ in range(3))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("rest", "axis"), [((1000,), 1), ((20, 50), 1), ((300000,), 1)])
+def test_offsets_beyond_32_bits(rest, axis):
+    torch.cuda.empty_cache()
+    if torch.cuda.mem_get_info()[0] < 5 * 2**30:
+        skip_unavailable("5 GiB of GPU memory")
+    q = es.quantize(logits(1, *rest), "int8")
+    data = torch.from_numpy(q.data).cuda().repeat(2**32 // q.data.size + 2, *[1] * len(rest))
+    y = es.log_softmax(es.QTensor(data, q.scale, q.zero_point), axis, out=data)
+    for row in (data[:1], data[-1:]):
+        assert_contract(es.QTensor(np.asarray(row.cpu()), y.scale, y.zero_point), q, "log_softmax", axis)

@@ -1,0 +1,205 @@
+"""Streams, lifetimes and failures, which only the shim can show at will."""
+
+import ctypes
+import gc
+import itertools
+import threading
+import weakref
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import edgesoftmax as es
+from edgesoftmax.backends import get_backend
+from tests.support.cases import dtype_of
+from tests.support.contract import assert_contract
+
+from .platforms import OnHost, ShimArray
+from .test_arrays import logits
+
+NUMPY_HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+
+def live_allocations(gpu):
+    gpu.synchronize()
+    return gpu.counter("live_allocations").value
+
+
+def test_every_producer_hears_the_stream(gpu):
+    handle = gpu.stream()
+    by_protocol = SimpleNamespace(**{"__cuda_stream__": lambda: (0, handle)})
+    named = [handle, SimpleNamespace(cuda_stream=handle), SimpleNamespace(ptr=handle), by_protocol]
+    for stream, expected in [(None, 1), (0, 1), (SimpleNamespace(cuda_stream=0), 1), *zip(named, [handle] * 4)]:
+        x, y, mask = gpu.put(logits(5)), gpu.put(np.zeros(5, "float32")), gpu.put(np.ones(5, bool))
+        es.softmax(x, out=y, mask=mask, stream=stream)
+        assert set(x.streams) == set(y.streams) == set(mask.streams) == {expected}
+        assert not y.host.any(), "the call waited for the device"
+        gpu.finish(expected)
+        assert_contract(y.host, x.host, "softmax")
+
+
+def test_a_producer_from_before_dlpack_1(gpu):
+    class Old(ShimArray):
+        def __dlpack__(self, stream=None):
+            return super().__dlpack__(stream)
+
+    x = logits(3, 4)
+    assert_contract(gpu.get(es.softmax(Old(x))), x, "softmax")
+
+
+def test_a_producers_refusal_is_passed_on():
+    class Refusing(ShimArray):
+        def __dlpack__(self, **_):
+            raise BufferError("use tensor.detach()")
+
+    with pytest.raises(es.ArgumentError, match=r"use tensor\.detach"):
+        es.softmax(Refusing(logits(3)))
+
+
+def test_arrays_that_cuda_cannot_use_are_refused(gpu):
+    x, room = gpu.put(logits(2, 4)), np.zeros(33, "uint8")
+    frozen = np.broadcast_to(x.host, (2, 4))
+    repeated = np.lib.stride_tricks.as_strided(logits(4), (2, 4), (0, 4))
+    for options, reason in [
+        ({"out": ShimArray(frozen)}, "read-?only"),
+        ({"out": ShimArray(repeated)}, "broadcast view"),
+        ({"out": ShimArray(room[1:].view("float32").reshape(2, 4))}, "multiple of 4|aligned"),
+        ({"out": x, "mask": ShimArray(x.host.view(bool)[:, :4])}, "shares memory"),
+        ({"out": ShimArray(logits(2, 4), device=1)}, "on cuda:1, but the current device is cuda:0"),
+    ]:
+        with pytest.raises(es.ArgumentError, match=reason):
+            es.softmax(x, **options)
+
+
+def test_negative_strides(gpu):
+    x = logits(5, 6)
+    assert_contract(gpu.get(es.softmax(gpu.put(x)[::-1, ::-2])), x[::-1, ::-2], "softmax")
+
+
+def test_a_result_lives_as_long_as_its_consumers(each_chip, gpu):
+    x, before = gpu.put(logits(3, 4)), live_allocations(gpu)
+    y = es.softmax(x)
+    unused, view = y.__dlpack__(), gpu.consume(y)
+    del y, unused
+    assert live_allocations(gpu) == before + 1
+    assert_contract(view.copy(), x.host, "softmax")
+    del view
+    assert live_allocations(gpu) == before
+
+
+def test_one_stream_never_waits_for_the_device(gpu):
+    waits, stream = gpu.counter("device_waits").value, gpu.stream()
+    gpu.consume(es.softmax(gpu.put(logits(3, 4)).T, stream=stream), stream)
+    assert gpu.counter("device_waits").value == waits
+
+
+def test_memory_is_not_freed_under_another_stream(gpu):
+    first, second, out = gpu.stream(), gpu.stream(), gpu.put(logits(9))
+    y = es.softmax(gpu.put(np.zeros(9, "float32")), stream=first)
+    es.softmax(ShimArray(gpu.consume(y, second)), out=out, stream=second)
+    del y
+    gpu.finish(first)
+    np.testing.assert_allclose(gpu.get(out), 1 / 9, rtol=1e-6)
+
+
+def test_a_stream_object_outlives_the_results_on_it(gpu):
+    class Stream:
+        ptr = gpu.stream()
+
+        def __del__(self):
+            gpu.library.shim_destroy_stream(ctypes.c_void_p(self.ptr))
+
+    stream = Stream()
+    alive, view = weakref.ref(stream), gpu.consume(es.softmax(gpu.put(logits(3)), stream=stream), stream.ptr)
+    del stream
+    assert alive()
+    del view
+    assert not alive()
+
+
+def test_a_bound_plan_keeps_its_buffers_and_allocates_nothing(gpu):
+    host = logits(17, 8200)
+    alive = weakref.ref(host)
+    step = es.plan(es.softmax, ShimArray(host).T, 0).bind(ShimArray(host).T, mask=np.ones(17, bool))
+    del host
+    allocations = gpu.counter("allocations").value
+    assert_contract(gpu.get(step()), alive().T, "softmax", 0)
+    assert gpu.counter("allocations").value == allocations
+    del step
+    assert alive() is None
+
+
+def test_a_bound_plan_keeps_its_device_and_restores_the_callers(gpu):
+    x = gpu.put(logits(530, 19))
+    step = es.plan(es.softmax, x, 0).bind(x)
+    gpu.select(1)
+    assert_contract(gpu.get(step()), x.host, "softmax", 0)
+    assert "sm_87" in get_backend("cuda").describe()
+
+
+def test_a_host_mask_is_not_expanded(gpu):
+    x = ShimArray(np.broadcast_to(np.float32(0), (2**20, 2**20)))
+    with pytest.raises(MemoryError, match=f"to allocate {4 * 2**40} bytes"):  # the result; the mask came first
+        es.softmax(x, mask=np.broadcast_to(True, x.shape))
+
+
+def test_every_status_is_checked(gpu):
+    x, fail_in, errors = logits(4, 3, 5), gpu.counter("fail_in"), []
+
+    def call():
+        return gpu.consume(es.softmax(there.T, (0, 2), mask=[True], stream=gpu.stream()))
+
+    there = gpu.put(x)
+    call()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.unraisablehook", lambda report: errors.append(report.exc_type))  # from freeing
+        for calls in itertools.count():
+            fail_in.value = calls
+            try:
+                call()
+            except es.BackendError as error:
+                errors.append(type(error))
+            gc.collect(0)
+            if fail_in.value >= 0:
+                break
+            assert errors == [es.BackendError] * (calls + 1)
+    fail_in.value = -1
+    assert calls > 20
+
+
+def test_threads_share_a_plan(gpu):
+    x = logits(4, 70)
+    plan, results = es.plan(es.softmax, x, backend="cuda"), []
+    threads = [threading.Thread(target=lambda s=gpu.stream(): results.append(plan(x, stream=s))) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    np.testing.assert_array_equal(results, [plan(x)] * 4)
+
+
+def test_a_consumer_may_ask_for_a_copy(gpu):
+    x = logits(3, 4)
+    y = es.softmax(gpu.put(x))
+    with pytest.raises(BufferError):
+        y.__dlpack__(dl_device=(1, 0), copy=False)
+    copying = SimpleNamespace(**{"__dlpack__": lambda **options: y.__dlpack__(**options, copy=True)})
+    copy, view = gpu.consume(copying), gpu.consume(y)
+    gpu.synchronize()
+    assert not np.shares_memory(copy, view) and np.array_equal(copy, view)
+    if NUMPY_HAS_DLPACK_1:
+        assert_contract(np.from_dlpack(y, device="cpu"), x, "softmax")
+
+
+@pytest.mark.full
+def test_pytorch_takes_the_capsules(gpu):
+    import torch
+
+    x = logits(3, 40).astype(dtype_of("bfloat16"))
+    before = live_allocations(gpu)
+    tensor = torch.from_dlpack(OnHost(es.softmax(gpu.put(x))))
+    assert live_allocations(gpu) == before + 1 and tensor.dtype == torch.bfloat16
+    assert_contract(tensor.view(torch.int16).numpy().view(x.dtype), x, "softmax")
+    del tensor
+    assert live_allocations(gpu) == before
