@@ -14,7 +14,7 @@ typedef struct exp_gain {
 
 static inline exp_gain make_exp_gain(double gain) {
   const double to_base_2 = gain * 1.4426950408889634;
-  return (exp_gain){(real)to_base_2, (real)(-EXPONENT_BIAS / to_base_2)};
+  return (exp_gain){(real)to_base_2, -EXPONENT_BIAS / (real)to_base_2};
 }
 
 /* Replaces each d <= 0 of up to BUNDLE vectors by exp(gain * d), within (2 + |gain * d|) epsilon.

@@ -6,13 +6,12 @@
 #if ES_REAL_BITS == 32
 #define LANES 8
 #define AVX(word) _mm256_##word##_ps
-typedef __m256 vreal;
 #else
 #define LANES 4
 #define AVX(word) _mm256_##word##_pd
-typedef __m256d vreal;
 #endif
 
+typedef real vreal __attribute__((vector_size(32)));
 typedef real_bits vbits __attribute__((vector_size(32)));
 typedef vreal vmask;
 

@@ -1,0 +1,186 @@
+#include "tiles.h"
+
+#include "summaries.h"
+
+#define TILE_BYTES 8192       /* with its input and output, within the first-level cache */
+#define RESIDENT_BYTES 524288 /* a taller tile is decoded again for each pass */
+#define STRIP 64              /* lines that a pass finishes before it moves down */
+#define MAX_WIDTH 256
+
+/* A number of each kind for each row of a tile. */
+typedef struct tallies {
+  real *pivots, *sums, *lost;
+  real *winners; /* 1 once a winner has been left out of the sum */
+  real *factors; /* for top-1, the winner's position until the end */
+} tallies;
+#define TALLIES (sizeof(tallies) / sizeof(real *))
+
+tiling choose_tiling(const es_plan *plan, size_t widest) {
+  const es_descriptor *d = &plan->descriptor;
+  const size_t narrowest = LANES == 1 ? 1 : 128 / sizeof(real);
+  size_t width = TILE_BYTES / sizeof(real) / d->length / narrowest * narrowest;
+  width = es_min(es_max(width, narrowest), es_min(MAX_WIDTH, es_round_up(widest, LANES)));
+  const bool resident = d->length <= RESIDENT_BYTES / sizeof(real) / width;
+  return (tiling){width, resident ? d->length : STRIP, make_exp_gain(input_gain(plan))};
+}
+
+static size_t reals_in_scratch(tiling shape) {
+  return es_round_up((TALLIES + shape.height) * shape.width, 16);
+}
+
+size_t tile_scratch_bytes(const es_plan *plan, tiling shape) {
+  const size_t k = plan->descriptor.k, ranks = k ? sizeof(ranking) + k * sizeof(entry) : 0;
+  const size_t rows = es_min(shape.width, PTRDIFF_MAX / 2 / (ranks + 1));
+  return rows < shape.width
+             ? PTRDIFF_MAX
+             : es_round_up(reals_in_scratch(shape) * sizeof(real) + rows * ranks, ES_ALIGNMENT);
+}
+
+/* Up to STRIP lines. */
+typedef struct strip {
+  real *lines;
+  size_t position, count, pitch, lanes;
+} strip;
+
+INLINE logits lane_logits(strip s, size_t lane) {
+  return (logits){REAL_TYPE, s.lines + lane, s.pitch, s.count};
+}
+
+static void find_pivots(strip s, tallies t) {
+  for (size_t i = 0; i < s.lanes; i += LANES)
+    v_store(t.pivots + i,
+            largest_of(lane_logits(s, i), s.position ? v_load(t.pivots + i) : v_set(NO_PIVOT)));
+}
+
+INLINE void sum_terms(bool keep, strip s, tallies t, exp_gain gain, lookahead *ahead) {
+  lookahead next = *ahead;
+  for (size_t i = 0; i < s.lanes; i += LANES) {
+    terms so_far = {0};
+    if (s.position) so_far.sum = (vsum){v_load(t.sums + i), v_load(t.lost + i)};
+    so_far =
+        add_terms(so_far, keep, lane_logits(s, i), v_load(t.pivots + i), gain, s.lines + i, &next);
+    if (!keep) {
+      vreal winners =
+          v_from_counts(so_far.winners) + (s.position ? v_load(t.winners + i) : v_set(0));
+      const vreal left_out = v_min(winners, v_set(1));
+      so_far.sum = v_sum_add(so_far.sum, winners - left_out);
+      v_store(t.winners + i, left_out);
+    }
+    v_store(t.sums + i, so_far.sum.total);
+    v_store(t.lost + i, so_far.sum.lost);
+  }
+  *ahead = next;
+}
+
+static void keep_terms(strip s, tallies t, exp_gain gain, lookahead *next) {
+  sum_terms(true, s, t, gain, next);
+}
+
+static void sum_rests(strip s, tallies t, exp_gain gain, lookahead *next) {
+  sum_terms(false, s, t, gain, next);
+}
+
+/* Notes the first position of each pivot; `found` starts as the length, which no position reaches.
+ */
+static void find_winners(strip s, tallies t, real length) {
+  for (size_t i = 0; i < s.lanes; i += LANES) {
+    const vreal pivot = v_load(t.pivots + i);
+    vreal found = v_set(length), position = v_set((real)(s.position + s.count));
+    for (size_t j = s.count; j-- > 0;) {
+      position = position - v_set(1);
+      found = v_select(v_equal(v_load(s.lines + j * s.pitch + i), pivot), position, found);
+    }
+    v_store(t.factors + i, s.position ? v_min(found, v_load(t.factors + i)) : found);
+  }
+}
+
+INLINE void normalise(bool log, strip s, tallies t, real gain) {
+  for (size_t i = 0; i < s.lanes; i += LANES) {
+    const vreal pivot = v_load(t.pivots + i), factor = v_load(t.factors + i);
+    real *p = s.lines + i;
+#pragma GCC unroll 4
+    for (size_t j = 0; j < s.count; j++, p += s.pitch)
+      v_store(p, log ? v_fms(v_load(p) - pivot, v_set(gain), factor) : v_load(p) * factor);
+  }
+}
+
+INLINE vreal log_sum_of(tallies t, size_t lane) {
+  return v_log1p(v_load(t.sums + lane) + (v_load(t.winners + lane) - v_set(1)));
+}
+
+/* Top-1 from the tallies alone. Only a row without a distribution needs a ranking. */
+static void write_winners(const tile *t, tallies rows, size_t lanes, entry *spare) {
+  const es_job *job = t->job;
+  const bool log = job->plan->descriptor.op == ES_LOG_TOP_K;
+  for (size_t i = 0; i < lanes; i += LANES) {
+    const vreal total = v_load(rows.sums + i) + v_load(rows.winners + i);
+    v_store(rows.lost + i, log ? v_set(0) - log_sum_of(rows, i) : v_load(rows.winners + i) / total);
+  }
+  encode_block(&job->plan->output, job->output, flat_block(t->row, t->rows), rows.lost);
+  for (size_t i = 0; i < t->rows; i++) {
+    const int64_t index = (int32_t)rows.factors[i];
+    memcpy((char *)job->indices + (t->row + i) * sizeof index, &index, sizeof index);
+    if (isnan(rows.lost[i])) write_top_k(job, t->row + i, &(ranking){spare, 1, 0}, NAN, NAN);
+  }
+}
+
+/* The strip at `position`, decoded unless the buffer still holds it from the pass before. */
+INLINE strip strip_at(const tile *t, real *buffer, size_t position, bool first_pass) {
+  const es_plan *plan = t->job->plan;
+  const tiling *shape = plan->state;
+  const bool resident = shape->height == plan->descriptor.length;
+  strip s = {buffer + (resident ? position * shape->width : 0), position,
+             es_min(STRIP, plan->descriptor.length - position), shape->width,
+             es_round_up(t->rows, LANES)};
+  if (first_pass || !resident) t->load(t, position, s.count, s.lines);
+  return s;
+}
+
+void run_tile(tile *t, void *scratch) {
+  const es_job *job = t->job;
+  const es_descriptor *d = &job->plan->descriptor;
+  const tiling shape = *(const tiling *)job->plan->state;
+  const size_t width = shape.width, lanes = es_round_up(t->rows, LANES);
+  real *const memory = scratch, *const buffer = memory + TALLIES * width;
+  const tallies rows = {memory, memory + width, memory + 2 * width, memory + 3 * width,
+                        memory + 4 * width};
+  ranking *const rankings = (ranking *)(memory + reals_in_scratch(shape));
+  const bool keep = keeps_terms(job->plan);
+  const bool top_1 = d->k == 1 && d->length < 1 << 24,
+             ranked = d->k && !top_1; /* positions as reals */
+  for (size_t i = 0; ranked && i < t->rows; i++)
+    rankings[i] = (ranking){(entry *)(rankings + width) + i * d->k, d->k, 0};
+
+  for (size_t at = 0; at < d->length; at += STRIP) find_pivots(strip_at(t, buffer, at, true), rows);
+  for (size_t at = 0; at < d->length; at += STRIP) {
+    const strip s = strip_at(t, buffer, at, false);
+    (keep ? keep_terms : sum_rests)(s, rows, shape.exp, &t->next);
+    if (top_1) find_winners(s, rows, (real)d->length);
+    for (size_t i = 0; ranked && i < t->rows; i++)
+      offer(rankings + i, s.lines + i, width, at, s.count);
+  }
+  if (top_1) {
+    write_winners(t, rows, lanes, (entry *)rankings);
+    return;
+  }
+
+  for (size_t i = 0; i < lanes; i += LANES)
+    v_store(rows.factors + i, keep ? v_set(1) / v_load(rows.sums + i) : log_sum_of(rows, i));
+  if (d->op == ES_LOGSUMEXP) write_logsumexp(job, t->row, t->rows, rows.pivots, rows.factors);
+  for (size_t i = 0; ranked && i < t->rows; i++)
+    write_top_k(job, t->row + i, rankings + i, rows.sums[i], rows.factors[i]);
+  if (!es_is_softmax(d->op)) return;
+
+  bool remask = false;
+  for (size_t i = 0; job->mask && i < t->rows; i++) remask |= !isfinite(rows.factors[i]);
+  const real gain = (real)input_gain(job->plan);
+  for (size_t at = 0; at < d->length; at += STRIP) {
+    const strip s = strip_at(t, buffer, at, false);
+    if (keep && shape.height < d->length) keep_terms(s, rows, shape.exp, &t->next);
+    if (keep)
+      normalise(false, s, rows, gain);
+    else
+      normalise(true, s, rows, gain);
+    t->store(t, at, s.count, s.lines, remask);
+  }
+}
