@@ -1,6 +1,144 @@
-#include "plan.h"
+/* The process's one thread pool. Workers start on first need, spin briefly after a job so that the
+ * next one finds them awake, and then sleep. The caller works too, and takes over the share of any
+ * worker that is late, missing or busy elsewhere: the pool is never needed for a result. */
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <time.h>
+
+#include "float_mode.h"
+#include "validate.h"
+
+#define ELEMENTS_PER_THREAD 32768 /* less work than this costs more to hand over than it saves */
+#define ELEMENTS_PER_CLAIM 8192
+#define SPIN_NANOSECONDS 100000
+
+/* Each thread starts on its own run of tasks, which its cache may still hold from the last job. */
+typedef struct share {
+  _Alignas(64) atomic_size_t next;
+  size_t end;
+} share;
+
+static struct pool {
+  atomic_bool taken; /* by a caller, who alone may write the plain fields */
+  size_t workers;
+  pthread_t ids[ES_MAX_THREADS];
+
+  const es_job *job;
+  es_range_fn *function;
+  size_t threads, claim;
+  es_float_mode float_mode;
+  share shares[ES_MAX_THREADS];
+
+  atomic_bool open, stopping;
+  atomic_uint round, inside, sleepers;
+} pool;
+
+static pthread_mutex_t bed = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t alarm_bell = PTHREAD_COND_INITIALIZER;
+
+static void work(size_t thread) {
+  for (size_t i = 0; i < pool.threads; i++) {
+    share *s = &pool.shares[(thread + i) % pool.threads];
+    for (size_t first; (first = atomic_fetch_add(&s->next, pool.claim)) < s->end;)
+      pool.function(pool.job, first, es_min(first + pool.claim, s->end),
+                    es_scratch(pool.job, thread));
+  }
+}
+
+static int64_t now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+static unsigned await_round_after(unsigned seen) {
+  for (int64_t start = now(); pool.round == seen && now() - start < SPIN_NANOSECONDS;)
+    sched_yield();
+  if (pool.round != seen) return pool.round;
+  pthread_mutex_lock(&bed);
+  pool.sleepers++;
+  while (pool.round == seen) pthread_cond_wait(&alarm_bell, &bed);
+  pool.sleepers--;
+  pthread_mutex_unlock(&bed);
+  return pool.round;
+}
+
+static void start_round(void) {
+  pool.round++;
+  if (!pool.sleepers) return;
+  pthread_mutex_lock(&bed);
+  pthread_cond_broadcast(&alarm_bell);
+  pthread_mutex_unlock(&bed);
+}
+
+static void *worker(void *number) {
+  for (unsigned seen = pool.round; !pool.stopping; seen = await_round_after(seen)) {
+    /* The caller closes the job, then waits for all inside; so it stands still while we look. */
+    pool.inside++;
+    if (pool.open && (uintptr_t)number < pool.threads) {
+      es_set_float_mode(pool.float_mode);
+      work((uintptr_t)number);
+    }
+    pool.inside--;
+  }
+  return NULL;
+}
+
+/* Only the forking thread lives on in a child. */
+static void forget_workers(void) {
+  pool.workers = 0;
+  pool.taken = pool.open = false;
+  pool.inside = pool.sleepers = 0;
+  bed = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  alarm_bell = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+}
+
+static void hire(size_t workers) {
+  static bool watches_forks;
+  if (!watches_forks && pthread_atfork(NULL, NULL, forget_workers) != 0) return;
+  watches_forks = true;
+  sigset_t all, callers; /* signals belong to the application's threads */
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &callers);
+  while (pool.workers < workers &&
+         pthread_create(&pool.ids[pool.workers], NULL, worker, (void *)(pool.workers + 1)) == 0)
+    pool.workers++;
+  pthread_sigmask(SIG_SETMASK, &callers, NULL);
+}
+
+/* Workers must not outlive their code when the library is unloaded. */
+__attribute__((destructor)) static void dismiss(void) {
+  if (atomic_exchange(&pool.taken, true)) return;
+  pool.stopping = true;
+  start_round();
+  while (pool.workers) pthread_join(pool.ids[--pool.workers], NULL);
+}
 
 void es_parallel(const es_job *job, es_range_fn *function, size_t tasks, size_t elements) {
-  (void)elements;
-  function(job, 0, tasks, es_scratch(job, 0));
+  size_t threads = (size_t)job->plan->descriptor.threads;
+  elements = es_max(elements, 1);
+  if (threads > 1) threads = es_min(threads, tasks / es_divide_up(ELEMENTS_PER_THREAD, elements));
+  if (threads <= 1 || atomic_exchange(&pool.taken, true)) {
+    function(job, 0, tasks, es_scratch(job, 0));
+    return;
+  }
+  if (pool.workers < threads - 1) hire(threads - 1);
+  pool.job = job;
+  pool.function = function;
+  pool.threads = threads;
+  pool.claim = es_max(es_divide_up(ELEMENTS_PER_CLAIM, elements), tasks / threads / 32);
+  pool.float_mode = es_get_float_mode();
+  for (size_t i = 0, first = 0; i < threads; i++) {
+    atomic_store_explicit(&pool.shares[i].next, first, memory_order_relaxed);
+    pool.shares[i].end = first += tasks / threads + (i < tasks % threads);
+  }
+  pool.open = true;
+  start_round();
+  work(0);
+  pool.open = false;
+  for (unsigned spins = 0; pool.inside; spins++)
+    if (spins > 4096) sched_yield();
+  pool.taken = false;
 }
