@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from tests.cli.terminal import Terminal
+
+
+@pytest.fixture
+def terminal(tmp_path, monkeypatch, capsys):
+    """Runs commands in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Terminal(capsys)
+
+
+@pytest.fixture
+def logits(terminal):
+    """The values of x.npy."""
+    x = np.array([[1, 4, 2, -3], [0.5, 0, -1, 6], [2, 2, 0, 1]], np.float32)
+    np.save("x.npy", x)
+    return x

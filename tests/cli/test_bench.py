@@ -1,0 +1,71 @@
+"""`edgesoftmax bench`: what it prints and saves. Nothing here depends on how fast anything is."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from statistics import geometric_mean
+
+import pytest
+
+from edgesoftmax.bench import sweep
+
+
+def test_table_json_and_chart(terminal, logits):
+    out = terminal.succeeds(
+        "bench q8-softmax float64 --quick --shape 3x50 --shape 9 --logits x.npy --json t.json --plot c.png"
+    )
+    saved = json.loads(Path("t.json").read_text())
+    assert [each["name"] for each in saved["classes"]] == ["q8-softmax", "float64"]
+    assert {tuple(case["shape"]) for case in saved["cases"]} == {(3, 50), (1, 9)}
+    for each in saved["classes"]:
+        ratios = []
+        for case in (case for case in saved["cases"] if case["class"] == each["name"]):
+            ours, copy = case["seconds"].pop("edgesoftmax"), case["seconds"].pop("copy")
+            assert copy > 0 and case["name"] in out
+            ratios.append(min(case["seconds"].values()) / ours)
+        assert each["ratio"] == pytest.approx(geometric_mean(ratios))
+        assert f"{each['ratio']:.2f}x" in out
+    assert saved["machine"]["cpu"] in out and f"NumPy {saved['machine']['peers']['NumPy']}" in out
+    assert Path("c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_sweep(terminal, monkeypatch):
+    monkeypatch.setattr(sweep, "ELEMENTS", 64)
+    monkeypatch.setattr(sweep, "QUICK_LENGTHS", (1, 1000))
+    *_, header, first, last = terminal.succeeds("bench --sweep float32-softmax --quick --plot s.svg").splitlines()
+    assert header.split()[-3:] == ["ours", "negative", "denormal"]
+    assert (first.split()[0], last.split()[0]) == ("1", "1,000")
+    assert "fastest peer" in Path("s.svg").read_text(encoding="utf-8")
+
+
+def test_with_the_runtime_alone(terminal):
+    script = """if True:
+        import sys
+        from edgesoftmax.bench import peers
+        from edgesoftmax.cli import main
+        extras = "torch onnx onnxruntime ai_edge_litert tflite_runtime flatbuffers tqdm matplotlib scipy"
+        sys.modules.update(dict.fromkeys(extras.split()))
+        peers.installed = lambda: {"NumPy": "2"}
+        sys.exit(main("bench q8 scatter sparse small --quick --shape 30x4".split()))
+    """
+    out = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "\nq8-softmax NumPy " in "\n".join(" ".join(line.split()) for line in out.splitlines())
+    assert "not installed: delegate-q8-log-softmax" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("int4", "choose from q8-log-softmax"),
+        ("--shape 0x4", "not a shape"),
+        ("--shape 99999999999x99999999999", "more bytes"),
+        ("--sweep --shape 4x4", "drop --shape"),
+        ("--logits loud", "neither a file nor"),
+        ("--plot chart.doc", ".png"),
+        ("memory --plot chart.png", "besides memory"),
+        ("--json absent/t.json", "no folder"),
+    ],
+)
+def test_misuse_is_refused_before_any_timing(terminal, arguments, cause):
+    assert cause in terminal.refuses(f"bench {arguments}")

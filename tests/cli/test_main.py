@@ -1,0 +1,99 @@
+"""What every subcommand shares: exit statuses, one-line errors, and a real process's streams."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgesoftmax as es
+from edgesoftmax.cli import main
+
+COMMAND = [sys.executable, "-m", "edgesoftmax"]
+
+
+def spawn(*words, environment=(), **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.run([*COMMAND, *words], env={**os.environ, **dict(environment)}, **options)
+
+
+def test_help_lists_every_command(capsys):
+    with pytest.raises(SystemExit) as stopped:
+        main(["--help"])
+    assert stopped.value.code == 0
+    listed = {line.split()[0] for line in capsys.readouterr().out.splitlines() if line.strip()}
+    assert listed >= {"run", "info", "bench", "check-delegate", "inspect", "export"}
+
+
+@pytest.mark.parametrize("command", ["", "walk", "run", "run x.npy --colour", "info now"])
+def test_misuse_points_to_the_help(terminal, command):
+    assert "--help" in terminal.refuses(command)
+
+
+def test_info_shows_backends_and_reasons(terminal):
+    lines = {line.split()[0]: line for line in terminal.succeeds("info").splitlines()}
+    assert es.__version__ in lines["edgesoftmax"]
+    assert es.plan(es.softmax, np.zeros((4, 100), np.float32)).kernel.rpartition("_")[2] in lines["cpu"]
+    assert ("unavailable: " in lines["cuda"]) == ("cuda" not in es.available_backends())
+
+
+def test_info_explains_a_bad_instruction_set(terminal):
+    done = spawn("info", environment={"EDGESOFTMAX_ISA": "mmx"})
+    assert done.returncode == 0
+    assert "unavailable: EDGESOFTMAX_ISA" in done.stdout
+
+
+def test_run_imports_no_other_command_and_no_extra(logits):
+    script = "import sys; from edgesoftmax.cli import main; main(['run', 'x.npy']); print(*sys.modules)"
+    modules = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "edgesoftmax.cli.run" in modules
+    assert not modules & {"edgesoftmax.bench", "edgesoftmax.tflite", "torch", "onnx", "scipy", "matplotlib", "tqdm"}
+
+
+def test_ctrl_c_while_saving_keeps_the_old_file(logits, monkeypatch, capsys):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    Path("y.npy").write_text("old")
+    monkeypatch.setattr(np.lib.format, "write_array_header_1_0", interrupt)
+    assert main(["run", "x.npy", "-o", "y.npy"]) == 130
+    assert capsys.readouterr().err == "edgesoftmax: interrupted\n"
+    assert Path("y.npy").read_text() == "old"
+    assert sorted(os.listdir()) == ["x.npy", "y.npy"]
+
+
+def test_running_out_of_room_keeps_the_old_file(terminal):
+    import resource
+
+    np.save("x.npy", np.zeros((100, 1000), np.float32))
+    Path("y.npy").write_text("old")
+    done = spawn(
+        "run", "x.npy", "-o", "y.npy", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000,) * 2)
+    )
+    assert (done.returncode, done.stderr) == (2, "edgesoftmax: y.npy: File too large\n")
+    assert Path("y.npy").read_text() == "old"
+    assert sorted(os.listdir()) == ["x.npy", "y.npy"]
+
+
+def test_a_full_disk_behind_standard_output(logits):
+    with open("/dev/full", "w") as full:
+        done = spawn("run", "x.npy", stdout=full)
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1 and "No space left" in done.stderr
+
+
+def test_a_closed_pipe_is_quiet(logits):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = spawn("run", "x.npy", stdout=writer)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, "")
+
+
+def test_accents_on_an_ascii_console(logits):
+    Path("labels.txt").write_text("a\ncafé\nc\nd\n", encoding="utf-8")
+    done = spawn("run", "x.npy", "--labels", "labels.txt", environment={"PYTHONIOENCODING": "ascii"})
+    assert done.returncode == 0
+    assert "caf\\xe9" in done.stdout
