@@ -29,7 +29,12 @@ def test_the_case_table(machine):
 
 
 @pytest.mark.parametrize("machine", [A53, A7], ids=str)
-def test_the_delegate(machine, request):
+def test_the_delegate_on_generated_models(machine):
+    run_tests(machine, "tests/tflite/test_delegate.py")
+
+
+@pytest.mark.parametrize("machine", [A53, A7], ids=str)
+def test_the_delegate_on_public_models(machine, request):
     shared_path("models")
     run_tests(machine, "tests/arm/on_board.py", "-k", "delegate", *["--full"] * request.config.getoption("full"))
 

@@ -1,0 +1,170 @@
+/* 8 bits to 8 bits on aarch64. A row's output depends only on the distance k below its pivot, so
+ * each row fills a table of outputs as far as they differ, and `tbl` looks up 64 entries at once.
+ * No term is kept, and no element is converted. */
+#include "passes.h"
+
+#ifdef NEON_BYTES
+
+#define BYTES 16
+#define PAGE 64 /* the entries of one `tbl` */
+#define PAGES (256 / PAGE)
+
+/* In shorter rows the table costs more than it saves. Log-softmax's takes longer to level off. */
+#define SHORTEST_SOFTMAX 96
+#define SHORTEST_LOG_SOFTMAX 256
+
+/* The sum here holds the winner and has long chains, which finer steps than these would show. */
+#define FINEST_SCALE (1.0 / 256)
+#define CHAIN_BYTES (64 * BYTES)
+
+typedef struct state {
+  passes generic;    /* first, where the kernel for masks expects it */
+  float of_gap[256]; /* the output is linear in this: exp(-gain * k), or for log-softmax k */
+} state;
+
+static const es_kernel *kernel_for_masks(const es_plan *plan, es_needs *needs) {
+  if (long_rows_kernel.accepts(plan, needs)) return &long_rows_kernel;
+  return rows_kernel.accepts(plan, needs) ? &rows_kernel : NULL;
+}
+
+static bool accepts(const es_plan *plan, es_needs *needs) {
+  const es_descriptor *d = &plan->descriptor;
+  if (!es_is_softmax(d->op) || !d->beta || plan->output.channels) return false;
+  if (es_type_size(plan->input.type) != 1 || es_type_size(plan->output.type) != 1) return false;
+  if (d->length < (d->op == ES_SOFTMAX ? SHORTEST_SOFTMAX : SHORTEST_LOG_SOFTMAX)) return false;
+  if (plan->output.scale < FINEST_SCALE || !kernel_for_masks(plan, needs)) return false;
+  needs->state = sizeof(state);
+  return true;
+}
+
+static es_status prepare(es_plan *plan) {
+  state *s = plan->state;
+  const es_status status = prepare_passes(plan);
+  for (size_t k = 0; k < 256; k += LANES) {
+    const vreal gaps = v_set((real)k) + v_lane_numbers();
+    v_store(s->of_gap + k, keeps_terms(plan) ? v_exp(-gaps, s->generic.exp) : gaps);
+  }
+  return status;
+}
+
+/* A row's tail is its last bytes, which overlap the vectors before them. */
+typedef struct row {
+  const uint8_t *x;
+  size_t length;
+  vbytes flip, pivot;
+} row;
+
+INLINE vbytes gaps_at(row r, size_t i) { return r.pivot - (vb_load(r.x + i) ^ r.flip); }
+
+INLINE vbytes find_pivot(row r) {
+  vbytes best[4];
+  EACH (u, 4) best[u] = vb_load(r.x + r.length - (u + 1) * BYTES) ^ r.flip;
+  for (const uint8_t *x = r.x, *tail = x + r.length - 4 * BYTES; x < tail; x += 4 * BYTES)
+    EACH (u, 4) best[u] = vb_max(best[u], vb_load(x + u * BYTES) ^ r.flip);
+  return vb_set(vb_reduce_max(vb_max(vb_max(best[0], best[1]), vb_max(best[2], best[3]))));
+}
+
+INLINE void add_exps(const byte_tables *t, vbytes k, vbytes skip, vreal chains[BUNDLE]) {
+  vreal high[BUNDLE], low[BUNDLE];
+  v_lookup(&t->high, vb_high_nibbles(k), high);
+  v_lookup(&t->low, (k & 15) | skip, low);
+  EACH (u, BUNDLE) chains[u] = v_fma(high[u], low[u], chains[u]);
+}
+
+INLINE float sum_exps(const byte_tables *t, row r) {
+  const vbytes ramp = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const size_t whole = (r.length - 1) / BYTES * BYTES;
+  vreal chains[BUNDLE] = {0};
+  vsum sum = {0};
+  add_exps(t, gaps_at(r, r.length - BYTES), vcltq_u8(ramp, vb_set(-r.length % BYTES)), chains);
+  for (size_t i = 0; i < whole;) {
+    for (const size_t stop = es_min(whole, i + CHAIN_BYTES); i < stop; i += BYTES)
+      add_exps(t, gaps_at(r, i), vb_set(0), chains);
+    sum = v_sum_add(sum, v_add_each(BUNDLE, chains));
+    EACH (u, BUNDLE) chains[u] = v_set(0);
+  }
+  return v_reduce_sum(sum.total);
+}
+
+/* Outputs as they differ from the last, so that the 0 that `tbl` gives past the end is right. */
+typedef struct outputs {
+  uint8_t differences[256];
+  vbytes last;
+} outputs;
+
+/* Steps count from the type's lowest value. */
+INLINE vbytes encode_steps(const float *of_gap, vreal slope, vreal offset) {
+  vreal steps[4];
+  EACH (u, 4) steps[u] = v_fma(v_load(of_gap + u * LANES), slope, offset);
+  uint32x4_t wide[4];
+  EACH (u, 4) wide[u] = vcvtnq_u32_f32(steps[u]);
+  return vqmovn_high_u16(vqmovn_u16(vqmovn_high_u32(vqmovn_u32(wide[0]), wide[1])),
+                         vqmovn_high_u32(vqmovn_u32(wide[2]), wide[3]));
+}
+
+/* Returns how many pages it filled. The outputs only fall, so they stay level once at the last. */
+INLINE size_t fill_outputs(const state *s, float slope, float offset, outputs *table) {
+  table->last = vb_set((uint8_t)es_min(vcvtns_u32_f32(fmaf(s->of_gap[255], slope, offset)), 255));
+  size_t k = 0;
+  for (bool level = false; !level; k += BYTES) {
+    const vbytes some = encode_steps(s->of_gap + k, v_set(slope), v_set(offset)) ^ table->last;
+    if (k % PAGE == 0) memset(table->differences + k, 0, PAGE);
+    vb_store(table->differences + k, some);
+    level = !some[BYTES - 1];
+  }
+  return es_divide_up(k, PAGE);
+}
+
+INLINE vbytes look_up(size_t pages, const uint8x16x4_t table[PAGES], vbytes k) {
+  vbytes found = vqtbl4q_u8(table[0], k);
+  EACH (page, pages - 1) found = vqtbx4q_u8(found, table[page + 1], k ^ vb_set(PAGE * (page + 1)));
+  return found;
+}
+
+INLINE void write_row(size_t pages, const uint8_t *differences, vbytes last, row r, uint8_t *y) {
+  uint8x16x4_t table[PAGES];
+  EACH (page, pages) table[page] = vld1q_u8_x4(differences + page * PAGE);
+  const size_t tail = r.length - 2 * BYTES;
+  vbytes k[2], tail_k[2]; /* read first and written last, so that working in place is safe */
+  EACH (u, 2) tail_k[u] = gaps_at(r, tail + u * BYTES);
+  for (size_t i = 0; i < tail; i += 2 * BYTES) {
+    EACH (u, 2) k[u] = gaps_at(r, i + u * BYTES);
+    EACH (u, 2) vb_store(y + i + u * BYTES, look_up(pages, table, k[u]) ^ last);
+  }
+  EACH (u, 2) vb_store(y + tail + u * BYTES, look_up(pages, table, tail_k[u]) ^ last);
+}
+
+static void run_rows(const es_job *job, size_t first, size_t end, void *scratch) {
+  (void)scratch;
+  const es_plan *plan = job->plan;
+  const state *s = plan->state;
+  const byte_tables t = s->generic.bytes;
+  const size_t n = plan->descriptor.length;
+  const int32_t lowest = es_type_min(plan->output.type);
+  const float per_step = s->generic.output_gain, zero = s->generic.output_zero - (float)lowest;
+  for (size_t at = first * n; at < end * n; at += n) {
+    row r = {(const uint8_t *)job->input + at, n, .flip = vb_set(t.flip)};
+    r.pivot = find_pivot(r);
+    const float sum = sum_exps(&t, r);
+
+    const bool log = !keeps_terms(plan);
+    const float slope = log ? -s->generic.gain * per_step : per_step / sum;
+    const float offset = log ? zero - v_log1p(v_set(sum - 1))[0] * per_step : zero;
+    outputs table;
+    const size_t pages = fill_outputs(s, slope, offset, &table);
+    const vbytes last = table.last ^ vb_set((uint8_t)lowest);
+    EACH (fewer, PAGES)
+      if (pages == fewer + 1) write_row(fewer + 1, table.differences, last, r, (uint8_t *)job->output + at);
+  }
+}
+
+static void run(const es_job *job) {
+  if (job->mask)
+    kernel_for_masks(job->plan, &(es_needs){0})->run(job);
+  else
+    es_parallel(job, run_rows, job->outer, job->plan->descriptor.length);
+}
+
+const es_kernel neon_bytes_kernel = {"table_rows", true, accepts, prepare, run};
+
+#endif
