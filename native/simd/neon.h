@@ -123,7 +123,7 @@ INLINE void v_store_triples(real *p, const vreal v[3]) {
   vst3q_f32(p, ((float32x4x3_t){{v[0], v[1], v[2]}}));
 }
 
-INLINE void transpose(const vreal from[4], vreal to[4]) {
+INLINE void transpose_four(const vreal from[4], vreal to[4]) {
   float32x4x2_t even = vzipq_f32(from[0], from[2]), odd = vzipq_f32(from[1], from[3]);
   EACH (i, 4) to[i] = vzipq_f32(even.val[i / 2], odd.val[i / 2]).val[i % 2];
 }
@@ -134,7 +134,7 @@ INLINE void v_load_quads(const real *p, size_t stride, vreal v[4]) {
     return;
   }
   EACH (i, 4) v[i] = v_load(p + i * stride);
-  transpose(v, v);
+  transpose_four(v, v);
 }
 INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   if (__builtin_constant_p(stride) && stride == 4) {
@@ -142,7 +142,7 @@ INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
     return;
   }
   vreal rows[4];
-  transpose(v, rows);
+  transpose_four(v, rows);
   EACH (i, 4) v_store(p + i * stride, rows[i]);
 }
 
@@ -179,5 +179,9 @@ INLINE void v_lookup(const vtable *table, vbytes index, vreal v[BUNDLE]) {
   }
 }
 INLINE vbytes vb_arrange(vbytes index) { return index; }
+
+#ifdef __aarch64__
+#define SIMD_BYTE_TABLES /* a `tbl` of 64 entries, for kernels/dense/neon_bytes.c */
+#endif
 
 #endif

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import edgesoftmax as es
+from edgesoftmax.backends.cpu.library import check
 from edgesoftmax.tflite.builder import softmax_model
 
 from .machines import ROOT, Machine
@@ -43,8 +44,9 @@ def sample_job(dtype: str, op: str, shape: tuple[int, ...], axis: int = -1, mode
 
 def count_in_c(machine: Machine, job: Job) -> float:
     """The instructions of one `es_run`: five runs less one, over four."""
-    one, five = (_counts(replay(machine, [replace(job, runs=runs)], plugin())[1])[-1] for runs in (1, 5))
-    return (five - one) / 4
+    (_, one), ((outcome,), five) = (replay(machine, [replace(job, runs=runs)], plugin()) for runs in (1, 5))
+    check(outcome.status)
+    return (_counts(five)[-1] - _counts(one)[-1]) / 4
 
 
 def count_in_python(machine: Machine, runtime: str) -> list[float | None]:

@@ -3,7 +3,7 @@
  * No term is kept, and no element is converted. */
 #include "passes.h"
 
-#ifdef NEON_BYTES
+#ifdef SIMD_BYTE_TABLES
 
 #define BYTES 16
 #define PAGE 64 /* the entries of one `tbl` */
@@ -165,6 +165,6 @@ static void run(const es_job *job) {
     es_parallel(job, run_rows, job->outer, job->plan->descriptor.length);
 }
 
-const es_kernel neon_bytes_kernel = {"table_rows", true, accepts, prepare, run};
+const es_kernel es_neon_bytes_kernel = {"table_rows", true, accepts, prepare, run};
 
 #endif
