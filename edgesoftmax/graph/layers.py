@@ -13,12 +13,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..core.arrays import HostArray
-from ..core.dtypes import FLOAT32, FLOAT64, DType, is_float, name_of
+from ..core.dtypes import FLOAT32, FLOAT64, DType, is_float
 from ..core.errors import ArgumentError
 from ..core.quantization import Quantization
 from ..core.tensor_info import Shape, TensorInfo
 from ..decoders import decoder_for, encoder_for
-from ..ops import dense
+from ..ops import dense, scatter
 from ..ops.planning import plan
 from ..ops.plans import Plan
 from .sizes import Size, fixed, product
@@ -62,7 +62,7 @@ class Planned(Layer):
 
     @abstractmethod
     def plannable(self, source: TensorInfo) -> Shape:
-        """The shape of `source`, with a stand-in for each varying size that a plan must know."""
+        """The shape of `source`, with stand-ins for the sizes that cannot be planned for at load."""
 
 
 @dataclass(frozen=True)
@@ -188,8 +188,6 @@ class Gradient(Planned):
     def infer(self, x: TensorType, *others: TensorType) -> TensorType:
         dy = others[0]
         _require_float(x)
-        if name_of(x.dtype) == "bfloat16":
-            raise ArgumentError("x is bfloat16; cast it and dy to float32")
         if dy.dtype != x.dtype or dy.rank != x.rank or not all(map(_may_equal, dy.info.shape, x.info.shape)):
             raise ArgumentError(f"dy is {dy}, but x is {x}; give them one shape and type")
         return x
@@ -243,8 +241,14 @@ class Scatter(Planned):
         return x
 
     def plannable(self, source: TensorInfo) -> Shape:
-        stand_ins = self._aligned(() if self.index is None else self.index.shape, len(source.shape))
-        return tuple(stand_in if size is None else size for size, stand_in in zip(source.shape, stand_ins))
+        # Expanding an index takes memory in step with the shape, so that waits for real values.
+        index = () if self.index is None else self.index.shape
+        whole = index == (source.shape[self.dim],)
+        stand_ins = list(self._aligned(index, len(source.shape)))
+        for axis, size in enumerate(source.shape):
+            if size is not None and (whole or axis == source.channel_axis):
+                stand_ins[axis] = size
+        return tuple(stand_ins)
 
     def _aligned(self, shape: Shape, rank: int) -> Shape:
         """A 1-D index lies along `dim`; any other aligns with the leading axes."""
@@ -252,8 +256,6 @@ class Scatter(Planned):
         return leading + (1,) * (rank - len(leading))
 
     def _plan(self, values: Sequence[TensorInfo], index: HostArray | None, **arguments: Any) -> Plan:
-        from ..ops import scatter  # a board that runs no groups never imports them
-
         function: Callable[..., Any] = getattr(scatter, self.kind)
         given = [array for array in (self.index, index) if array is not None]
         groups = given[0] if given else np.zeros(1, np.int64)  # at load, one group stands in for an input

@@ -17,7 +17,6 @@ from ..core.dtypes import as_dtype
 from ..core.errors import ArgumentError
 from ..core.model import name_inputs
 from ..core.qtensor import QTensor, label, unlabel
-from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo, shape_fits
 from . import passes
 from .buffers import Buffers, plan_buffers
@@ -27,7 +26,7 @@ from .placement import Choice, Route, choose, route, sort_backends
 from .profile import LayerTime, Profile, Profiler
 from .schedule import Schedule
 from .structure import Graph, Tensor, blaming
-from .tensor_type import TensorType
+from .tensor_type import TensorType, same_steps
 
 SCHEDULE_CACHE_SIZE = 32
 
@@ -153,13 +152,6 @@ def _accept(name: str, value: Any, expected: TensorType) -> Array:
         array, quantization = unlabel(value, "it")
         dtype, shape = as_dtype(array.dtype), tuple(array.shape)
         fits = dtype == expected.dtype and shape_fits(shape, expected.info.shape)
-        if not fits or not (quantization is None or _same_steps(quantization, expected.quantization)):
+        if not fits or not (quantization is None or same_steps(quantization, expected.quantization)):
             raise ArgumentError(f"it is {TensorType(shape, dtype, quantization)}, but the model takes {expected}")
     return array
-
-
-def _same_steps(given: Quantization, expected: Quantization | None) -> bool:
-    """Model files round their scales to float32, so 0.1 must pass for 0.100000001."""
-    if expected is None or given[1:] != expected[1:]:
-        return False
-    return given.scale == expected.scale or bool(np.allclose(given.scale, expected.scale, rtol=2.0**-24, atol=0))

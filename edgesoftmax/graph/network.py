@@ -12,7 +12,7 @@ import numpy as np
 
 from ..core.arguments import MAX_BETA, MIN_BETA, as_axes, as_axis, as_beta, as_int
 from ..core.arrays import as_array
-from ..core.dtypes import FLOAT_NAMES, DType, as_dtype, as_storage_dtype, is_float
+from ..core.dtypes import FLOAT_NAMES, as_dtype, as_storage_dtype, is_float
 from ..core.errors import ArgumentError
 from ..core.quantization import as_quantization
 from ..core.tensor_info import TensorInfo, quantization_of
@@ -119,7 +119,7 @@ class Network:
         zero_point: int | None = None,
         name: str | None = None,
     ) -> Tensor:
-        """`index` is an array, which is organised once at load, or an integer input of the network."""
+        """`index` is an array, which is organised once, or an integer input of the network."""
         build = _scatter(False, (index, dim, dim_size), epsilon, beta, (dtype, scale, zero_point))
         return self._add("scatter_softmax", name, build, src, *_if_tensor(index))
 
@@ -177,9 +177,11 @@ class Network:
         *,
         name: str | None = None,
     ) -> Tensor:
-        """Round to int8, uint8 or int16, saturating. A quantized `x` is requantized."""
+        """Round to int8, uint8 or int16, saturating."""
 
         def build(source: TensorType) -> Layer:
+            if source.quantization is not None:
+                raise ArgumentError(f"x is {source}; dequantize it first")
             stored = as_dtype(dtype)
             return layers.Convert(stored, as_quantization(source.info.shape, stored, scale, zero_point, channel_axis))
 
@@ -298,9 +300,8 @@ def _to_float(dtype: Any, quantized: bool) -> Build:
 
 
 def _encoding(source: TensorType, log: bool, storage: tuple[Any, Any, Any]) -> dict[str, Any]:
-    result = softmax_output(source.info, log, *storage)
-    dtype: DType = result.dtype
-    return {"dtype": dtype, "quantization": quantization_of(result)}
+    result = softmax_output(source.info, log, *storage) if source.is_real else source.info
+    return {"dtype": result.dtype, "quantization": quantization_of(result)}
 
 
 def _groups(source: TensorType, index: Any, dim: Any, dim_size: Any) -> dict[str, Any]:

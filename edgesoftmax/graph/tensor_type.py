@@ -6,6 +6,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..core.dtypes import DType, is_float
 from ..core.errors import ArgumentError
 from ..core.quantization import Quantization
@@ -66,3 +68,10 @@ class TensorType:
         if info.channel_axis is not None:
             return f"{text} with a scale for each index of axis {info.channel_axis}"
         return text if info.scale is None else f"{text} at scale {info.scale:.9g}, zero point {info.zero_point}"
+
+
+def same_steps(given: Quantization, expected: Quantization | None) -> bool:
+    """Model files round their scales to float32, so 0.1 must pass for 0.100000001."""
+    if expected is None or given[1:] != expected[1:]:
+        return False
+    return given.scale == expected.scale or bool(np.allclose(given.scale, expected.scale, rtol=2.0**-24, atol=0))

@@ -1,0 +1,49 @@
+"""Write an .onnx head as Vespa ranking functions, or as an ONNX file of its own."""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..core.errors import ArgumentError
+from ..core.files import replacing
+from ..formats.onnx import export_onnx, import_onnx
+from ..formats.vespa import identifiers, to_vespa
+from ..graph.network import Network
+from .cut import add_cut_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL", help="an .onnx file")
+    add("--to", required=True, choices=("vespa", "onnx"), help="the format to write")
+    add("-o", "--output", type=Path, metavar="FILE", help="(default for vespa: standard output)")
+    add_cut_arguments(parser)
+
+
+def main(args: argparse.Namespace) -> int:
+    if args.model.suffix.lower() != ".onnx":
+        raise ArgumentError(f"cannot export {args.model}; give an .onnx file")
+    if args.to == "onnx" and args.output is None:
+        raise ArgumentError("--to onnx writes a file; name it with -o")
+    network = import_onnx(args.model, inputs=args.cut_inputs, outputs=args.cut_outputs)
+    if args.to == "onnx":
+        export_onnx(network, args.output)
+        return 0
+    text = "\n".join(_rank_profile_functions(network))
+    if args.output is None:
+        print(text)
+    else:
+        with replacing(args.output) as file:
+            file.write(f"{text}\n".encode())
+    return 0
+
+
+def _rank_profile_functions(network: Network) -> Iterator[str]:
+    inputs, functions = identifiers(network.inputs), identifiers(network.outputs)
+    for role, names in (("input", inputs), ("output", functions)):
+        yield from (f"# {safe} is the {role} {json.dumps(name)}" for name, safe in names.items() if safe != name)
+    for name, expression in to_vespa(network).items():
+        yield f"function {functions[name]}({', '.join(inputs.values())}) {{\n    expression: {expression}\n}}"

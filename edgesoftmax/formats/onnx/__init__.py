@@ -1,0 +1,35 @@
+"""ONNX in and out. The onnx package is imported only when one of these is called."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from ...core.extras import import_extra
+from ...core.files import replacing
+from ...graph.network import Network, graph_of
+
+__all__ = ["export_onnx", "import_onnx"]
+
+
+def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Network:
+    """Read a path, or an `onnx.ModelProto`, as a Network.
+
+    `inputs` and `outputs` are lists of tensor names that cut a head out of a larger model. `inputs`
+    may instead map each name to a shape or a TensorInfo, where the model leaves those open.
+    """
+    import_extra("onnx", "onnx", "reading ONNX")
+    from .importer import import_network
+    from .model_file import ModelFile
+
+    return import_network(ModelFile.open(source), inputs, outputs)
+
+
+def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:
+    """Write `network` as an ONNX file, which loads back to the same results."""
+    import_extra("onnx", "onnx", "writing ONNX")
+    from .exporter import export_model
+
+    content = export_model(graph_of(network)).SerializeToString()
+    with replacing(path) as file:
+        file.write(content)

@@ -1,0 +1,150 @@
+"""From a graph to an ONNX model. The optimiser folds each layer's nodes back into that layer."""
+
+from __future__ import annotations
+
+from functools import singledispatch
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ... import __version__
+from ...core.dtypes import FLOAT64, name_of
+from ...core.errors import ArgumentError
+from ...graph import layers
+from ...graph.layers import working_type
+from ...graph.sizes import Varying, product
+from ...graph.structure import Graph, Tensor, blaming
+from . import own_domain
+from .dtypes import code_of
+from .writer import Writer
+
+# The oldest opset, with its file version, that has all that we write; and the one that quantizes to int16.
+_USUAL, _WITH_INT16 = (18, 8), (21, 10)
+
+
+def export_model(graph: Graph) -> onnx.ModelProto:
+    writer = Writer([*graph.inputs, *graph.outputs])
+    names = {tensor: name for name, tensor in graph.inputs.items()}
+    for name, tensor in graph.inputs.items():
+        if tensor.type.quantization is not None:  # the node that dequantizes an input is what records its scale
+            writer.layer_name = name
+            with blaming("input", name):
+                writer.decode(name, tensor.type, working_type())
+    for tensor in graph.layers:
+        writer.layer_name = tensor.name
+        with blaming("layer", tensor.name):
+            names[tensor] = _write(tensor.layer, tensor, writer, *(names[source] for source in tensor.sources))
+    for name, tensor in graph.outputs.items():
+        if name not in graph.inputs:
+            writer.nodes.append(helper.make_node("Identity", [names[tensor]], [name]))
+
+    quantized = {name_of(tensor.type.dtype) for tensor in names if tensor.type.quantization is not None}
+    opset, ir_version = _WITH_INT16 if "int16" in quantized else _USUAL
+    ours = {node.op_type for node in writer.nodes if node.domain}
+    opsets = [("", opset), *([(own_domain.DOMAIN, own_domain.VERSION)] if ours else [])]
+    inputs, outputs = ([_declare(*entry) for entry in side.items()] for side in (graph.inputs, graph.outputs))
+    return helper.make_model(
+        helper.make_graph(writer.nodes, "head", inputs, outputs, writer.constants),
+        opset_imports=[helper.make_opsetid(*entry) for entry in opsets],
+        functions=own_domain.definitions(ours, opset),
+        ir_version=ir_version,
+        producer_name="edgesoftmax",
+        producer_version=__version__,
+    )
+
+
+def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
+    shape = [_size_name(size) if isinstance(size, Varying) else size for size in tensor.type.sizes]
+    return helper.make_tensor_value_info(name, code_of(tensor.type.dtype), shape)
+
+
+def _size_name(size: Varying) -> str | None:
+    symbol = size.powers[0][0]
+    return "{}_{}".format(*symbol) if size == Varying.of(symbol) else None
+
+
+@singledispatch
+def _write(layer: object, tensor: Tensor, writer: Writer, *sources: str) -> str:
+    raise ArgumentError("it has no ONNX form")
+
+
+@_write.register
+def _relabel(layer: layers.Relabel, tensor: Tensor, writer: Writer, x: str) -> str:
+    return writer.node("Identity", x, main=True)
+
+
+@_write.register
+def _reshape(layer: layers.Reshape, tensor: Tensor, writer: Writer, x: str) -> str:
+    return writer.reshape(x, tensor.sources[0].type.sizes, layer.sizes)
+
+
+@_write.register
+def _transpose(layer: layers.Transpose, tensor: Tensor, writer: Writer, x: str) -> str:
+    return writer.transpose(x, layer.order)
+
+
+@_write.register
+def _convert(layer: layers.Convert, tensor: Tensor, writer: Writer, x: str) -> str:
+    dtype = layer.dtype if layer.quantization is None else working_type()
+    return writer.encode(writer.decode(x, tensor.sources[0].type, dtype), dtype, tensor.type)
+
+
+@_write.register
+def _elementwise(layer: layers.Elementwise, tensor: Tensor, writer: Writer, x: str) -> str:
+    dtype = working_type(tensor.type.dtype)
+    x = writer.decode(x, tensor.type, dtype)
+    if isinstance(layer, layers.Scale):
+        x = writer.scale(x, dtype, layer.factor, layer.keeps_infinities)
+    else:
+        x = writer.node(type(layer).__name__, x, main=True)
+    return writer.encode(x, dtype, tensor.type)
+
+
+@_write.register
+def _softmax(layer: layers.Softmax, tensor: Tensor, writer: Writer, x: str) -> str:
+    source = tensor.sources[0].type
+    dtype, operator = working_type(source.dtype, layer.dtype), "LogSoftmax" if layer.log else "Softmax"
+    x = writer.scale(writer.decode(x, source, dtype), dtype, layer.beta, keep_infinities=source.quantization is None)
+    if len(layer.axes) == 1:
+        return writer.encode(writer.node(operator, x, axis=layer.axes[0], main=True), dtype, tensor.type)
+    # ONNX normalises one axis, so the rows' axes move to the end and merge.
+    others = [axis for axis in range(source.rank) if axis not in layer.axes]
+    order = [*others, *layer.axes]
+    moved = [source.sizes[axis] for axis in order]
+    merged = [*moved[: len(others)], product(moved[len(others) :])]
+    x = writer.node(operator, writer.reshape(writer.transpose(x, order), moved, merged), axis=-1, main=True)
+    x = writer.transpose(writer.reshape(x, merged, moved), np.argsort(order).tolist())
+    return writer.encode(x, dtype, tensor.type)
+
+
+@_write.register
+def _gradient(layer: layers.SoftmaxGrad, tensor: Tensor, writer: Writer, x: str, dy: str) -> str:
+    return _own_node(layer, writer, x, dy, writer.constant(layer.axes), writer.constant(layer.beta, FLOAT64))
+
+
+@_write.register
+def _scatter(layer: layers.ScatterSoftmax, tensor: Tensor, writer: Writer, x: str, *index: str) -> str:
+    source = tensor.sources[0].type
+    dtype = working_type(source.dtype, layer.dtype)
+    epsilon = [] if layer.log else [writer.constant(layer.epsilon, FLOAT64)]
+    x = _own_node(layer, writer, writer.decode(x, source, dtype), *_groups(layer, writer, index), *epsilon)
+    return writer.encode(x, dtype, tensor.type)
+
+
+@_write.register
+def _scatter_gradient(
+    layer: layers.ScatterSoftmaxGrad, tensor: Tensor, writer: Writer, x: str, dy: str, *index: str
+) -> str:
+    return _own_node(layer, writer, x, dy, *_groups(layer, writer, index))
+
+
+def _groups(layer: layers.Scatter, writer: Writer, index: tuple[str, ...]) -> list[str]:
+    if layer.index is not None:
+        index = (writer.constant(layer.index, layer.index.dtype),)
+    return [*index, writer.constant(layer.beta, FLOAT64)]
+
+
+def _own_node(layer: layers.Planned, writer: Writer, *inputs: str) -> str:
+    attributes = {"dim": layer.dim, "dim_size": layer.dim_size} if isinstance(layer, layers.Scatter) else {}
+    return writer.node(own_domain.operator_for(layer.kind), *inputs, main=True, domain=own_domain.DOMAIN, **attributes)
