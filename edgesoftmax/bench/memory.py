@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import multiprocessing
 import re
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..core.errors import BackendError
 from ..core.qtensor import QTensor
 from ..ops import dense
 from .logits import Shape, normal
@@ -58,12 +58,19 @@ def probes(quick: bool) -> list[Probe]:
 
 def measure(probe: Probe) -> Footprint:
     if probe.op == "import":
-        seconds = min(float(subprocess.check_output([sys.executable, "-c", _TIME_IMPORT])) for _ in range(5))
+        seconds = min(_in_new_process(_TIME_IMPORT) for _ in range(5))
         return Footprint("import edgesoftmax, after NumPy", seconds * 1e3, _IMPORT_BUDGET_MS, "ms")
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        used = pool.apply(_peak_growth, (probe,))
+    used = _in_new_process(f"from {__name__} import Probe, _peak_growth; print(_peak_growth({probe!r}))")
     budget = None if probe.op == "scatter_softmax" else 1 + 4 * probe.shape[probe.axis] / _MIB
     return Footprint(f"{probe.op} {probe.dtype} {'x'.join(map(str, probe.shape))}", used / _MIB, budget, "MiB")
+
+
+def _in_new_process(script: str) -> float:
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if done.returncode:
+        cause = done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+        raise BackendError(f"a memory measurement failed: {cause}")
+    return float(done.stdout)
 
 
 def _peak_growth(probe: Probe) -> int:

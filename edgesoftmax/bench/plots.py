@@ -41,8 +41,8 @@ def class_chart(machine: Machine, results: Sequence[Result]) -> Any:
     for row, each in enumerate(summaries):
         axes.barh(row, each.ratio - 1, left=1, height=0.66, color=_OURS if each.ratio >= 1 else _LOSS)
         axes.plot((each.lowest, each.highest), (row, row), color=_INK, linewidth=0.8, marker="|", markersize=4)
-        label = f"{each.ratio:.{1 if each.ratio >= 2 else 2}f}\N{MULTIPLICATION SIGN} {each.peers[0]}"
-        axes.annotate(label, (max(each.highest, 1), row), (6, 0), textcoords="offset points", va="center", fontsize=9)
+        label = f"{each.ratio:.{2 if each.ratio < 1.5 else 1}f}\N{MULTIPLICATION SIGN} {', '.join(each.peers)}"
+        axes.annotate(label, (max(each.highest, 1), row), (6, 0), textcoords="offset points", va="center", fontsize=8)
     axes.set_xscale("log")
     ticks = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
     axes.set_xticks(ticks, [f"{tick}\N{MULTIPLICATION SIGN}" for tick in ticks])
@@ -75,6 +75,9 @@ def sweep_chart(machine: Machine, results: Sequence[Result]) -> Any:
                 _curve(axes, awkward, [result.ours for result in awkward], f"ours, {variant} logits", colour, 1)
         _curve(axes, usual, [result.ours for result in usual], "edgesoftmax", _OURS, 1.8)
         axes.set(title=name, xlabel="row length", ylabel="ns per element")
+        axes.yaxis.get_major_locator().set_params(subs=(1, 2, 5))
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.minorticks_off()
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(color="0.9")
     for axes in panels[len(groups) :]:

@@ -152,7 +152,7 @@ def _notes(results: Sequence[Result]) -> str:
     ]
     if absent := dict.fromkeys(result.case.group for result in results if not result.ours):
         notes.append(f"Not run, since their peer is not installed: {', '.join(absent)}.")
-    return "\n".join(notes)
+    return "\n".join(dict.fromkeys(notes))
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: Sequence[int]) -> str:

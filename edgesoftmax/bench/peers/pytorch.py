@@ -35,9 +35,9 @@ def _dense(problem: Dense) -> Call | None:
     if isinstance(values, QTensor):
         reals, scale = torch.empty_like(y), values.scale
         return Call(lambda: normalise(reals.copy_(x).mul_(scale)))  # the zero point cancels
-    if mask is not None:
-        filled, excluded = torch.empty_like(x), torch.from_numpy(~mask)
-        return Call(lambda: normalise(filled.copy_(x).masked_fill_(excluded, -math.inf)))
+    if mask is not None:  # `where` does the work of `masked_fill` in about half the time
+        filled, kept, excluded = torch.empty_like(x), _tensor(mask), torch.tensor(-math.inf)
+        return Call(lambda: normalise(torch.where(kept, x, excluded, out=filled)))
     if k:
         best = tuple(torch.topk(x, k))
         return Call(lambda: torch.topk(normalise(x), k, out=best), lambda result: result[0].numpy())
