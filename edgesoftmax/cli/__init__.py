@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import importlib
-import importlib.util
 import io
 import os
 import sys
@@ -52,8 +51,6 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"edgesoftmax {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
     for name in [chosen] if chosen in _COMMANDS else _COMMANDS:
-        if importlib.util.find_spec(f".{name.replace('-', '_')}", __name__) is None:
-            continue
         module = importlib.import_module(f".{name.replace('-', '_')}", __name__)
         summary = (module.__doc__ or "").partition("\n")[0]
         subparser = subparsers.add_parser(name, help=summary, description=summary)

@@ -15,10 +15,12 @@ from ..core.dtypes import STORAGE_NAMES, as_storage_dtype, is_quantized
 from ..core.errors import ArgumentError
 from ..core.model import name_inputs
 from ..core.qtensor import QTensor, label, unlabel
+from ..core.streams import stderr_discarded
 from ..core.tensor_info import TensorInfo, quantization_of
 from ..formats.tensor_files import read_labels, read_npy, read_raw, write_npy
 from ..ops import dense
 from . import display, options
+from .cut import add_cut_arguments
 
 _MODEL_SUFFIXES = (".tflite", ".onnx")
 _OPS = ("log_softmax", "softmax", "logsumexp")
@@ -48,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="their names, one a line; alone, it means --top 1")
     add("-o", "--output", action="append", default=[], metavar="[NAME=]OUT.npy", help="save it, or a model's output")
 
+    add_cut_arguments(parser)
+
 
 def main(args: argparse.Namespace) -> int:
     if args.labels and not args.top:
@@ -65,6 +69,8 @@ def _run_operation(args: argparse.Namespace) -> None:
     op = args.op or "log_softmax"
     if args.inputs:
         raise ArgumentError(f"{args.source} is not a .tflite or .onnx model, so it takes no {args.inputs[0]}")
+    if args.cut_inputs or args.cut_outputs:
+        raise ArgumentError(f"--from and --until cut an .onnx model, which {args.source} is not")
     if len(args.output) > 1:
         raise ArgumentError("an operation has one result; give -o once")
     if op == "logsumexp":
@@ -94,7 +100,9 @@ def _run_model(args: argparse.Namespace) -> None:
     from ..loading import load
 
     _refuse(args, ("op", "beta", "dtype"), "a model, which has its own operations")
-    model = load(args.source, backends=args.backend and [args.backend], threads=args.threads)
+    backends = None if args.backend is None else [args.backend]
+    with stderr_discarded():
+        model = load(args.source, backends, threads=args.threads, inputs=args.cut_inputs, outputs=args.cut_outputs)
     sources = _by_name(args.inputs, model.inputs, "input")
     targets = _by_name(args.output, model.outputs, "output")
     if not sources:

@@ -1,9 +1,22 @@
+import os
 import shlex
+import subprocess
+import sys
 
 from edgesoftmax.cli import main
 
 
+def spawn(*words, environment=(), **options):
+    """Run a command in a real process."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.run(
+        [sys.executable, "-m", "edgesoftmax", *words], env={**os.environ, **dict(environment)}, **options
+    )
+
+
 class Terminal:
+    """Runs commands in this process."""
+
     def __init__(self, capsys):
         self._capsys = capsys
 

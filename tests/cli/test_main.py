@@ -10,13 +10,7 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.cli import main
-
-COMMAND = [sys.executable, "-m", "edgesoftmax"]
-
-
-def spawn(*words, environment=(), **options):
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-    return subprocess.run([*COMMAND, *words], env={**os.environ, **dict(environment)}, **options)
+from tests.cli.terminal import spawn
 
 
 def test_help_lists_every_command(capsys):

@@ -113,6 +113,7 @@ def test_an_empty_tensor(terminal, flags):
         ("q.npy --scale 0", "scale must be positive"),
         ("q.npy --scale inf", "scale must be positive"),
         ("q.npy --scale 1 --zero-point 128", "-128 to 127"),
+        ("x.npy --from logits", "cut an .onnx model"),
         ("x.npy -o z.npy", "-o once"),
     ],
 )

@@ -9,6 +9,7 @@ from scipy import special
 
 import edgesoftmax as es
 from edgesoftmax.tflite.builder import softmax_model
+from tests.cli.terminal import spawn
 from tests.support.contract import assert_contract
 from tests.support.shared import shared_path
 
@@ -53,6 +54,18 @@ def test_several_inputs_and_outputs(terminal, logits, two_heads):
     terminal.succeeds("run heads.onnx a=b=t=1.npy a=x.npy -o p=p.npy -o log/p=l.npy")
     assert_contract(np.load("p.npy"), logits, "softmax")
     assert_contract(np.load("l.npy"), logits.T, "log_softmax")
+
+
+def test_one_head_cut_out_of_the_model(terminal, logits, two_heads):
+    terminal.succeeds("run heads.onnx x.npy --from a --until p -o y.npy")
+    assert_contract(np.load("y.npy"), logits, "softmax")
+
+
+def test_an_error_stays_one_line_beside_the_interpreter(classifier, logits):
+    np.save("x.npy", logits.T)
+    done = spawn("run", "my model.tflite", "x.npy")
+    assert done.returncode == 2
+    assert done.stderr.count("\n") == 1 and "(4, 3)" in done.stderr
 
 
 def test_labels_name_only_the_output_that_they_fit(terminal, two_heads):

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from ...core.arrays import HostArray
 from ...core.errors import BackendError
 from ...core.qtensor import unlabel
+from ...core.streams import stderr_discarded
 from ...core.tensor_info import TensorInfo
 from ...tflite import builder, delegate
 from ...tflite.interpreter import import_interpreter
@@ -17,7 +16,6 @@ from ..problems import Call, Dense, Problem, stored
 
 _SOFTMAX_TYPES = ("float32", "float16", "int8", "uint8", "int16")
 _LOG_SOFTMAX_TYPES = ("float32", "int8", "uint8")
-_STDERR = 2
 
 
 def solve(problem: Problem) -> Call | None:
@@ -63,7 +61,7 @@ def _interpreter(problem: Dense, delegates: Sequence[Any] = ()) -> Any:
     if quantization and result.scale is None:
         tensor = graph.node(builder.DEQUANTIZE, [tensor], result)
     model = graph.serialize([graph.softmax(tensor, result, log=problem.log)])
-    with _without_banner():
+    with stderr_discarded():
         interpreter = import_interpreter().Interpreter(
             model_content=model, num_threads=1, experimental_delegates=list(delegates)
         )
@@ -74,16 +72,3 @@ def _interpreter(problem: Dense, delegates: Sequence[Any] = ()) -> Any:
 
 def _ends(interpreter: Any) -> tuple[int, int]:
     return interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]
-
-
-@contextmanager
-def _without_banner() -> Iterator[None]:
-    """XNNPACK announces itself from C++, in the middle of the progress bar."""
-    saved = os.dup(_STDERR)
-    with open(os.devnull, "wb") as nowhere:
-        os.dup2(nowhere.fileno(), _STDERR)
-    try:
-        yield
-    finally:
-        os.dup2(saved, _STDERR)
-        os.close(saved)

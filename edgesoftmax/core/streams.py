@@ -1,0 +1,22 @@
+"""Quieting a native library. It affects the whole process, so only commands use it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_STDERR = 2
+
+
+@contextmanager
+def stderr_discarded() -> Iterator[None]:
+    """Drop what is written to standard error, such as the banner that XNNPACK prints from C++."""
+    saved = os.dup(_STDERR)
+    try:
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(saved, _STDERR)
+        os.close(saved)
