@@ -16,13 +16,16 @@ from ..core.errors import ArgumentError, BackendError, Error, OutOfMemoryError
 from ..core.model import name_inputs
 from ..core.qtensor import label
 from ..core.tensor_info import TensorInfo, quantization_of
+from .builder import TENSOR_TYPES
 from .delegate import delegate_path
+from .flatbuffer import Table
 from .interpreter import describe_interpreter, import_interpreter
 from .model_file import read_model_file
 from .tensors import Details, as_input, by_name, info_of
 
 _OUR_OPERATORS = ("SOFTMAX", "LOG_SOFTMAX")
 _CONTROL_FLOW = {"IF", "WHILE"}
+_TYPE_NAMES = {code: name for name, code in TENSOR_TYPES.items()}
 
 
 class TfliteModel:
@@ -36,7 +39,7 @@ class TfliteModel:
         if mode not in MODES:
             raise ArgumentError(f"mode {mode!r} is unknown; use one of {', '.join(MODES)}")
         self._path, self._mode, self._threads = os.fspath(path), mode, as_threads(threads)
-        content = read_model_file(path).content
+        content, model = read_model_file(path)
         tflite, library = import_interpreter(), delegate_path()
         with _reported(BackendError, "the delegate did not load"):
             delegate = tflite.load_delegate(library, {"mode": mode})
@@ -44,7 +47,7 @@ class TfliteModel:
             self._interpreter = tflite.Interpreter(
                 model_content=content, experimental_delegates=[delegate], num_threads=self._threads
             )
-            self._read_graph()
+            self._read_graph(model["subgraphs"][0]["tensors"])
             self._interpreter.allocate_tensors()
         self._lock = threading.Lock()
 
@@ -76,9 +79,8 @@ class TfliteModel:
         lines += [f"output {name!r}: {info}" for name, info in self._outputs.items()]
         return "\n".join(lines + self._placement)
 
-    def _read_graph(self) -> None:
+    def _read_graph(self, tensors: list[Table]) -> None:
         """Call before allocating, which would bring in XNNPACK's nodes."""
-        tensors = {details["index"]: details for details in self._interpreter.get_tensor_details()}
         inputs, outputs = (
             by_name(self._interpreter.get_input_details()),
             by_name(self._interpreter.get_output_details()),
@@ -110,15 +112,14 @@ def _reported(kind: type[Error], context: str) -> Iterator[None]:
         raise kind(f"{context}: {' '.join(str(error).split())}") from error
 
 
-def _describe_placement(nodes: list[Details], tensors: Mapping[int, Details]) -> list[str]:
+def _describe_placement(nodes: list[Details], tensors: list[Table]) -> list[str]:
     """A line for each node of the softmax family, and one for the rest."""
     ours = _delegated(nodes)
     lines = []
     others: Counter[str] = Counter()
     for node in nodes:
         if node["index"] in ours:
-            source, result = tensors[node["inputs"][0]], tensors[node["outputs"][0]]
-            types = f"{source['dtype'].__name__} to {result['dtype'].__name__}"
+            types = " to ".join(_TYPE_NAMES[tensors[node[end][0]]["type"]] for end in ("inputs", "outputs"))
             lines.append(f"node {node['index']} {node['op_name']}, {types}: edgesoftmax")
         elif node["op_name"] in _OUR_OPERATORS:
             lines.append(f"node {node['index']} {node['op_name']}: the interpreter, since the delegate declined it")

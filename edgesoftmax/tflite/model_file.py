@@ -78,6 +78,8 @@ _MODEL: Schema = {
 # By TensorType. Any other counts as one byte.
 _ITEM_BYTES = {0: 4, 1: 2, 2: 4, 4: 8, 7: 2, 8: 8, 10: 8, 11: 16, 12: 8, 15: 4, 16: 2, 18: 2}
 _OMITTED = -1  # in place of an optional input
+# The builtin operators, up to IF, that may not omit a second input: all but RESHAPE, CUSTOM and the three LSTMs.
+_NEEDS_SECOND_INPUT = frozenset(range(118)) - {22, 32, 16, 44, 52}
 
 
 class ModelFile(NamedTuple):
@@ -122,14 +124,16 @@ def _check_indices(model: Table, file_bytes: int) -> None:
     _require_below(len(model["subgraphs"]), [0, *(each["subgraph"] for each in model["signatures"])], "subgraph")
     _require_below(len(model["buffers"]), [entry["index"] for entry in model["metadata"]], "buffer")
     _require_below(file_bytes + 1, [buffer["offset"] + buffer["size"] for buffer in model["buffers"]], "byte")
+    codes = [max(code["deprecated_builtin_code"], code["builtin_code"]) for code in model["operator_codes"]]
     for graph in model["subgraphs"]:
+        _require_below(len(codes), [node["opcode_index"] for node in graph["operators"]], "operator")
         used = [*graph["inputs"].tolist(), *graph["outputs"].tolist()]
         for node in graph["operators"]:
             inputs = node["inputs"].tolist()
-            used += inputs[:1] + [index for index in inputs[1:] if index != _OMITTED]
+            required = 2 if codes[node["opcode_index"]] in _NEEDS_SECOND_INPUT else 1
+            used += inputs[:required] + [index for index in inputs[required:] if index != _OMITTED]
             used += node["outputs"].tolist() + node["intermediates"].tolist()
         _require_below(len(graph["tensors"]), used, "tensor")
-        _require_below(len(model["operator_codes"]), [node["opcode_index"] for node in graph["operators"]], "operator")
         _check_order(graph)
 
 

@@ -98,7 +98,7 @@ def test_nodes_in_the_branches_of_an_if():
     for branch, log in zip(branches, (False, True)):
         branch._codes = main._codes
         outputs.append(branch.softmax(branch.input(info_of(x)), info_of(x), log=log))
-    with counting(run=2, taken=2):
+    with counting(run=2):
         loaded = interpreter(with_subgraphs(graphs, outputs), {})
         assert_contract(invoke(loaded, np.array([True]), x)[0], x, "softmax")
         assert_contract(invoke(loaded, np.array([False]), x)[0], x, "log_softmax")

@@ -41,6 +41,7 @@ BAD_FILES = {
     "huge": (builder.softmax_model(HUGE, HUGE), r"'x'.*\(1048576, 1048576\), past the limit of 2 GiB"),
     "missing tensor": (one_node(builder.RELU, [9]), "tensor 9, which it does not have"),
     "omitted input": (one_node(builder.RELU, [-1]), "tensor -1"),
+    "omitted second input": (one_node(builder.ADD, [0, -1]), "tensor -1"),
     "cycle": (one_node(builder.RELU, [1]), "node 0 writes tensor 1"),
     "unknown operator": (one_node(builder.Operator(9999), [0]), "is not a model that .* can load"),
 }
@@ -53,6 +54,11 @@ def test_a_bad_file_gets_one_clear_line(tmp_path, kind):
     with pytest.raises(es.ArgumentError, match=message) as raised:
         es.load(tmp_path / "bad.tflite")
     assert "bad.tflite" in str(raised.value) and "\n" not in str(raised.value)
+
+
+def test_a_name_that_is_not_text_does_not_stop_a_model(tmp_path):
+    (tmp_path / "odd.tflite").write_bytes(sound_model().replace(b"tensor1", b"tensor\xff"))
+    assert "node 0 SOFTMAX, int8 to int8: edgesoftmax" in es.load(tmp_path / "odd.tflite").explain()
 
 
 def test_a_missing_file_a_folder_and_an_enormous_file(tmp_path):
