@@ -26,7 +26,11 @@ static inline void es_set_float_mode(es_float_mode mode) {
 
 #elif defined(__arm__) && defined(__ARM_FP)
 typedef uint32_t es_float_mode;
+#if __ARM_ARCH_PROFILE == 'M'
 #define ES_KERNEL_FLOAT_MODE (1u << 24 | 4u << 16) /* FPSCR.FZ; Helium's LTPSIZE must stay 4 */
+#else
+#define ES_KERNEL_FLOAT_MODE (1u << 24) /* here those bits are the vector length, and must be 0 */
+#endif
 static inline es_float_mode es_get_float_mode(void) {
   es_float_mode mode;
   __asm__ volatile("vmrs %0, fpscr" : "=r"(mode));

@@ -11,6 +11,9 @@
 #define ES_HAVE_HELIUM 0
 #endif
 
+/* Hand-tuned dense kernels in float, which come before the catalog's. The list ends in NULL. */
+const es_kernel *const *es_isa_tuned_kernels(es_isa isa);
+
 /* The kernels of a supported instruction set, in float or in double. */
 const es_catalog *es_isa_catalog(es_isa isa, bool in_double);
 

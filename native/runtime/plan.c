@@ -25,6 +25,11 @@ static bool try_kernel(es_plan *plan, const es_kernel *kernel, es_needs *needs) 
   return plan->kernel;
 }
 
+static bool try_kernels(es_plan *plan, const es_kernel *const *list, es_needs *needs) {
+  while (*list && !try_kernel(plan, *list, needs)) list++;
+  return *list;
+}
+
 static bool is_in_small_build(const es_plan *plan) {
   return es_is_softmax(plan->descriptor.op) && es_is_built(plan->input.type) &&
          es_is_built(plan->output.type) && !plan->input.channels && !plan->output.channels;
@@ -37,7 +42,8 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   if (ES_SMALL && !is_in_small_build(plan)) return ES_ERROR_UNSUPPORTED;
   if (!plan->input_slab) return ES_OK; /* empty rows need no kernel */
 
-  const es_catalog *catalog = es_isa_catalog(d->isa, es_needs_double(plan));
+  const bool in_double = es_needs_double(plan);
+  const es_catalog *catalog = es_isa_catalog(d->isa, in_double);
   const es_kernel *const *list = d->groups           ? catalog->grouped
                                  : es_is_grad(d->op) ? catalog->gradient
                                                      : catalog->dense;
@@ -47,10 +53,11 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   } else if (!ES_SMALL && try_kernel(plan, &es_per_channel_kernel, needs)) {
     d->isa = ES_ISA_SCALAR;
     return ES_OK;
+  } else if (!ES_SMALL && list == catalog->dense && !in_double &&
+             try_kernels(plan, es_isa_tuned_kernels(d->isa), needs)) {
+    return ES_OK;
   }
-  for (; *list; list++)
-    if (try_kernel(plan, *list, needs)) return ES_OK;
-  return ES_ERROR_UNSUPPORTED;
+  return try_kernels(plan, list, needs) ? ES_OK : ES_ERROR_UNSUPPORTED;
 }
 
 static void name_kernel(es_plan *plan) {

@@ -180,8 +180,4 @@ INLINE void v_lookup(const vtable *table, vbytes index, vreal v[BUNDLE]) {
 }
 INLINE vbytes vb_arrange(vbytes index) { return index; }
 
-#ifdef __aarch64__
-#define SIMD_BYTE_TABLES /* a `tbl` of 64 entries, for kernels/dense/neon_bytes.c */
-#endif
-
 #endif

@@ -1,9 +1,9 @@
 /* 8 bits to 8 bits on aarch64. A row's output depends only on the distance k below its pivot, so
  * each row fills a table of outputs as far as they differ, and `tbl` looks up 64 entries at once.
  * No term is kept, and no element is converted. */
-#include "passes.h"
+#include "neon.h"
 
-#ifdef SIMD_BYTE_TABLES
+#if defined(TUNED_NEON) && defined(__aarch64__)
 
 #define BYTES 16
 #define PAGE 64 /* the entries of one `tbl` */
@@ -22,17 +22,12 @@ typedef struct state {
   float of_gap[256]; /* the output is linear in this: exp(-gain * k), or for log-softmax k */
 } state;
 
-static const es_kernel *kernel_for_masks(const es_plan *plan, es_needs *needs) {
-  if (long_rows_kernel.accepts(plan, needs)) return &long_rows_kernel;
-  return rows_kernel.accepts(plan, needs) ? &rows_kernel : NULL;
-}
-
 static bool accepts(const es_plan *plan, es_needs *needs) {
   const es_descriptor *d = &plan->descriptor;
-  if (!es_is_softmax(d->op) || !d->beta || plan->output.channels) return false;
+  if (!es_is_softmax(d->op) || d->beta <= 0 || plan->output.channels) return false;
   if (es_type_size(plan->input.type) != 1 || es_type_size(plan->output.type) != 1) return false;
   if (d->length < (d->op == ES_SOFTMAX ? SHORTEST_SOFTMAX : SHORTEST_LOG_SOFTMAX)) return false;
-  if (plan->output.scale < FINEST_SCALE || !kernel_for_masks(plan, needs)) return false;
+  if (plan->output.scale < FINEST_SCALE || !generic_rows(plan, needs)) return false;
   needs->state = sizeof(state);
   return true;
 }
@@ -51,17 +46,21 @@ static es_status prepare(es_plan *plan) {
 typedef struct row {
   const uint8_t *x;
   size_t length;
-  vbytes flip, pivot;
+  vbytes pivot;
 } row;
 
-INLINE vbytes gaps_at(row r, size_t i) { return r.pivot - (vb_load(r.x + i) ^ r.flip); }
+/* Wrapping makes this right for both signed and unsigned bytes. */
+INLINE vbytes gaps_at(row r, size_t i) { return r.pivot - vb_load(r.x + i); }
 
-INLINE vbytes find_pivot(row r) {
-  vbytes best[4];
-  EACH (u, 4) best[u] = vb_load(r.x + r.length - (u + 1) * BYTES) ^ r.flip;
-  for (const uint8_t *x = r.x, *tail = x + r.length - 4 * BYTES; x < tail; x += 4 * BYTES)
-    EACH (u, 4) best[u] = vb_max(best[u], vb_load(x + u * BYTES) ^ r.flip);
-  return vb_set(vb_reduce_max(vb_max(vb_max(best[0], best[1]), vb_max(best[2], best[3]))));
+/* A byte XOR `flip` is in signed order. */
+INLINE vbytes find_pivot(int8_t flip, const int8_t *x, size_t length) {
+  const int8_t *tail = x + length - 4 * BYTES;
+  int8x16_t best[4];
+  EACH (u, 4) best[u] = vld1q_s8(tail + u * BYTES) ^ flip;
+  for (; x < tail; x += 4 * BYTES)
+    EACH (u, 4) best[u] = vmaxq_s8(best[u], vld1q_s8(x + u * BYTES) ^ flip);
+  EACH (u, 3) best[3] = vmaxq_s8(best[3], best[u]);
+  return vb_set((uint8_t)(vmaxvq_s8(best[3]) ^ flip));
 }
 
 INLINE void add_exps(const byte_tables *t, vbytes k, vbytes skip, vreal chains[BUNDLE]) {
@@ -73,13 +72,16 @@ INLINE void add_exps(const byte_tables *t, vbytes k, vbytes skip, vreal chains[B
 
 INLINE float sum_exps(const byte_tables *t, row r) {
   const vbytes ramp = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-  const size_t whole = (r.length - 1) / BYTES * BYTES;
+  const size_t whole = r.length - r.length % (2 * BYTES);
   vreal chains[BUNDLE] = {0};
   vsum sum = {0};
-  add_exps(t, gaps_at(r, r.length - BYTES), vcltq_u8(ramp, vb_set(-r.length % BYTES)), chains);
+  for (size_t end = r.length; end > whole; end -= BYTES) {
+    const vbytes repeated = vcltq_u8(ramp, vb_set((uint8_t)(BYTES - es_min(end - whole, BYTES))));
+    add_exps(t, gaps_at(r, end - BYTES), repeated, chains);
+  }
   for (size_t i = 0; i < whole;) {
-    for (const size_t stop = es_min(whole, i + CHAIN_BYTES); i < stop; i += BYTES)
-      add_exps(t, gaps_at(r, i), vb_set(0), chains);
+    for (const size_t stop = es_min(whole, i + CHAIN_BYTES); i < stop; i += 2 * BYTES)
+      EACH (u, 2) add_exps(t, gaps_at(r, i + u * BYTES), vb_set(0), chains);
     sum = v_sum_add(sum, v_add_each(BUNDLE, chains));
     EACH (u, BUNDLE) chains[u] = v_set(0);
   }
@@ -105,33 +107,46 @@ INLINE vbytes encode_steps(const float *of_gap, vreal slope, vreal offset) {
 /* Returns how many pages it filled. The outputs only fall, so they stay level once at the last. */
 INLINE size_t fill_outputs(const state *s, float slope, float offset, outputs *table) {
   table->last = vb_set((uint8_t)es_min(vcvtns_u32_f32(fmaf(s->of_gap[255], slope, offset)), 255));
+  memset(table->differences, 0, sizeof table->differences);
   size_t k = 0;
   for (bool level = false; !level; k += BYTES) {
     const vbytes some = encode_steps(s->of_gap + k, v_set(slope), v_set(offset)) ^ table->last;
-    if (k % PAGE == 0) memset(table->differences + k, 0, PAGE);
     vb_store(table->differences + k, some);
     level = !some[BYTES - 1];
   }
   return es_divide_up(k, PAGE);
 }
 
-INLINE vbytes look_up(size_t pages, const uint8x16x4_t table[PAGES], vbytes k) {
-  vbytes found = vqtbl4q_u8(table[0], k);
-  EACH (page, pages - 1) found = vqtbx4q_u8(found, table[page + 1], k ^ vb_set(PAGE * (page + 1)));
+typedef uint8x16x4_t page;
+
+/* The pages go singly, since gcc keeps an array of them in memory. */
+INLINE vbytes look_up(size_t pages, page a, page b, page c, page d, vbytes k) {
+  vbytes found = vqtbl4q_u8(a, k);
+  if (pages > 1) found = vqtbx4q_u8(found, b, k ^ PAGE);
+  if (pages > 2) found = vqtbx4q_u8(found, c, k ^ 2 * PAGE);
+  if (pages > 3) found = vqtbx4q_u8(found, d, k ^ 3 * PAGE);
   return found;
 }
 
 INLINE void write_row(size_t pages, const uint8_t *differences, vbytes last, row r, uint8_t *y) {
-  uint8x16x4_t table[PAGES];
-  EACH (page, pages) table[page] = vld1q_u8_x4(differences + page * PAGE);
+  const page a = vld1q_u8_x4(differences), b = vld1q_u8_x4(differences + PAGE);
+  const page c = vld1q_u8_x4(differences + 2 * PAGE), d = vld1q_u8_x4(differences + 3 * PAGE);
   const size_t tail = r.length - 2 * BYTES;
   vbytes k[2], tail_k[2]; /* read first and written last, so that working in place is safe */
   EACH (u, 2) tail_k[u] = gaps_at(r, tail + u * BYTES);
   for (size_t i = 0; i < tail; i += 2 * BYTES) {
     EACH (u, 2) k[u] = gaps_at(r, i + u * BYTES);
-    EACH (u, 2) vb_store(y + i + u * BYTES, look_up(pages, table, k[u]) ^ last);
+    EACH (u, 2) vb_store(y + i + u * BYTES, look_up(pages, a, b, c, d, k[u]) ^ last);
   }
-  EACH (u, 2) vb_store(y + tail + u * BYTES, look_up(pages, table, tail_k[u]) ^ last);
+  EACH (u, 2) vb_store(y + tail + u * BYTES, look_up(pages, a, b, c, d, tail_k[u]) ^ last);
+}
+
+/* Apart from its caller, so that the pages find runs of free registers. */
+__attribute__((noinline)) static void write_outputs(size_t pages, const uint8_t *differences,
+                                                    vbytes last, const uint8_t *x, size_t length,
+                                                    vbytes pivot, uint8_t *y) {
+  EACH (fewer, PAGES)
+    if (pages == fewer + 1) write_row(fewer + 1, differences, last, (row){x, length, pivot}, y);
 }
 
 static void run_rows(const es_job *job, size_t first, size_t end, void *scratch) {
@@ -143,8 +158,9 @@ static void run_rows(const es_job *job, size_t first, size_t end, void *scratch)
   const int32_t lowest = es_type_min(plan->output.type);
   const float per_step = s->generic.output_gain, zero = s->generic.output_zero - (float)lowest;
   for (size_t at = first * n; at < end * n; at += n) {
-    row r = {(const uint8_t *)job->input + at, n, .flip = vb_set(t.flip)};
-    r.pivot = find_pivot(r);
+    const void *x = (const uint8_t *)job->input + at;
+    const row r = {x, n,
+                   plan->input.type == ES_INT8 ? find_pivot(0, x, n) : find_pivot(INT8_MIN, x, n)};
     const float sum = sum_exps(&t, r);
 
     const bool log = !keeps_terms(plan);
@@ -153,14 +169,13 @@ static void run_rows(const es_job *job, size_t first, size_t end, void *scratch)
     outputs table;
     const size_t pages = fill_outputs(s, slope, offset, &table);
     const vbytes last = table.last ^ vb_set((uint8_t)lowest);
-    EACH (fewer, PAGES)
-      if (pages == fewer + 1) write_row(fewer + 1, table.differences, last, r, (uint8_t *)job->output + at);
+    write_outputs(pages, table.differences, last, x, n, r.pivot, (uint8_t *)job->output + at);
   }
 }
 
 static void run(const es_job *job) {
   if (job->mask)
-    kernel_for_masks(job->plan, &(es_needs){0})->run(job);
+    run_generic_rows(job);
   else
     es_parallel(job, run_rows, job->outer, job->plan->descriptor.length);
 }
