@@ -30,6 +30,8 @@ elseif(EDGESOFTMAX_ARM32)
     # only under the "unsafe" flag. The flags after it take back what would change a rounding.
     list(APPEND neon_flags -mfp16-format=ieee -funsafe-math-optimizations -fno-associative-math
          -fno-reciprocal-math -fsigned-zeros -ftrapping-math)
+    # Scheduling before registers are allocated makes the exp loops spill.
+    list(APPEND neon_flags -fno-schedule-insns)
   endif()
 endif()
 

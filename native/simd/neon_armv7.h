@@ -22,7 +22,14 @@ INLINE uint8_t vaddvq_u8(uint8x16_t v) {
   return vget_lane_u8(half, 0);
 }
 
+/* With vtbl2_u8, gcc copies every half of every operand to a register of its own. */
 INLINE uint8x16_t vqtbl1q_u8(uint8x16_t table, uint8x16_t index) {
-  uint8x8x2_t halves = {{vget_low_u8(table), vget_high_u8(table)}};
-  return vcombine_u8(vtbl2_u8(halves, vget_low_u8(index)), vtbl2_u8(halves, vget_high_u8(index)));
+  uint8x16_t found;
+  __asm__("vtbl.8 %e0, {%e1, %f1}, %e2\n\tvtbl.8 %f0, {%e1, %f1}, %f2"
+          : "=&w"(found)
+          : "w"(table), "w"(index));
+  return found;
 }
+
+/* Not fused, unlike aarch64's. */
+#define vfmaq_lane_f32 vmlaq_lane_f32

@@ -20,16 +20,25 @@ EVERY_CASE = list(itertools.chain(*TABLE.values()))
 BYTE_CASES = [
     Case(op, dtype, (7, length), scale=scale, beta=beta, result=result)
     for op in SOFTMAXES
-    for length in (1, 3, 15, 16, 17, 33, 127, 128, 191, 257, 1000)
+    for length in (1, 3, 17, 33, 96, 112, 113, 128, 191, 257, 1000)
     for scale, beta, dtype, result in [
         (0.004, 1.0, "int8", None),
         (0.03, -1.0, "int8", None),
         (0.06, 1.0, "uint8", None),
-        (0.11, -1.0, "uint8", "int8"),
+        (0.02, 1.0, "int8", None),
+        (0.11, 1.0, "uint8", "int8"),
         (0.7, 1.0, "int8", "uint8"),
         (0.1, 0.0, "int8", None),
     ]
 ] + [Case(op, "int8", (1, 50_000), values=kind) for op in SOFTMAXES for kind in ("normal", "one_above_flat", "flat")]
+
+# NEON's own rests: a winner in any block or after them, with every remainder.
+REST_CASES = [
+    Case(op, "float32", (21, length), values=kind)
+    for op in ("log_softmax", "logsumexp")
+    for length in (256, 257, 259, 260, 319, 323)
+    for kind in ("mixed", "confident", "special")
+]
 
 
 def job_of(case):
@@ -79,8 +88,8 @@ def test_small_builds_keep_the_contract(machine):
 
 
 @pytest.mark.parametrize("machine", [A53, A7, M4, M55], ids=str)
-def test_byte_kernels_keep_the_contract(machine):
-    assert_replayed(machine, BYTE_CASES)
+def test_tuned_kernels_keep_the_contract(machine):
+    assert_replayed(machine, BYTE_CASES + REST_CASES)
 
 
 @pytest.mark.full
