@@ -16,6 +16,23 @@ from .ops.plans import Plan
 
 __version__ = "0.1.0"
 
+if _typing.TYPE_CHECKING:
+    from .core.sparse import CooTensor, CsrTensor
+    from .formats.onnx import export_onnx, import_onnx
+    from .formats.vespa import to_vespa
+    from .graph.network import Network
+    from .loading import load
+    from .ops.scatter import (
+        scatter_log_softmax,
+        scatter_log_softmax_grad,
+        scatter_logsumexp,
+        scatter_softmax,
+        scatter_softmax_grad,
+    )
+    from .ops.segment import segment_log_softmax, segment_softmax
+    from .ops.sparse import sparse_log_softmax, sparse_softmax
+    from .tflite.delegate import delegate_path
+
 # Imported on first use, so that a board pays only for what it calls.
 _LAZY = {
     "ops.scatter": (
@@ -38,19 +55,36 @@ _LAZY = {
 __all__ = [
     "ArgumentError",
     "BackendError",
+    "CooTensor",
+    "CsrTensor",
     "Error",
     "Model",
+    "Network",
     "Plan",
     "QTensor",
     "TensorInfo",
     "available_backends",
+    "delegate_path",
+    "export_onnx",
+    "import_onnx",
+    "load",
     "log_softmax",
     "log_softmax_grad",
     "logsumexp",
     "plan",
     "quantize",
+    "scatter_log_softmax",
+    "scatter_log_softmax_grad",
+    "scatter_logsumexp",
+    "scatter_softmax",
+    "scatter_softmax_grad",
+    "segment_log_softmax",
+    "segment_softmax",
     "softmax",
     "softmax_grad",
+    "sparse_log_softmax",
+    "sparse_softmax",
+    "to_vespa",
     "top_k",
 ]
 
@@ -61,3 +95,7 @@ def __getattr__(name: str) -> _typing.Any:
             value = globals()[name] = getattr(_importlib.import_module(f".{module}", __name__), name)
             return value
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -23,6 +23,8 @@ INT64: DType = np.dtype("int64")
 
 def as_dtype(spec: Any, argument: str = "dtype") -> DType:
     """Read a name, a NumPy type or a PyTorch type."""
+    if isinstance(spec, np.dtype) and spec.isnative:
+        return spec
     if type(spec).__module__ == "torch":
         spec = str(spec).removeprefix("torch.")
     if isinstance(spec, str) and spec == "bfloat16":

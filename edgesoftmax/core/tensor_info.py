@@ -59,6 +59,8 @@ def quantization_of(info: TensorInfo) -> Quantization | None:
 
 def shape_fits(shape: Shape, pattern: Shape) -> bool:
     """Whether `shape` is `pattern` with sizes in place of its Nones."""
+    if shape == pattern:
+        return True
     return len(shape) == len(pattern) and all(want in (None, size) for size, want in zip(shape, pattern))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from ..core.arrays import HOST, Array, HostArray, as_array, device_of
 from ..core.dtypes import FLOAT64, STORAGE_NAMES, DType, as_dtype, is_float, is_quantized, name_of
 from ..core.errors import ArgumentError
-from ..core.qtensor import unlabel
+from ..core.qtensor import QTensor, unlabel
 from ..core.quantization import Quantization
 from ..core.tensor_info import Shape, TensorInfo, quantization_of, shape_fits
 
@@ -20,6 +20,8 @@ Signature = tuple[Shape, Any, Optional[Quantization], str]
 def signature(tensor: Any, argument: str = "x") -> Signature:
     if type(tensor) is np.ndarray:
         return tensor.shape, tensor.dtype, None, HOST
+    if type(tensor) is QTensor and type(tensor._data) is np.ndarray:
+        return tensor._data.shape, tensor._data.dtype, tensor._quantization, HOST
     if isinstance(tensor, TensorInfo):
         return tensor.shape, tensor.dtype, quantization_of(tensor), HOST
     array, quantization = unlabel(tensor, argument)

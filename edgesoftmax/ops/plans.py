@@ -15,6 +15,7 @@ from ..core.errors import ArgumentError, OutOfMemoryError
 from ..core.qtensor import QTensor, label
 from ..core.tensor_info import TensorInfo, quantization_of
 from .operands import accept_input, accept_mask, accept_out, refuse_partial_overlap
+from .shortcut import make_shortcut
 
 Step = Callable[[], object]
 
@@ -22,13 +23,14 @@ Step = Callable[[], object]
 class Plan:
     """An operation prepared for one kind of input; `plan` makes it. Immutable, so threads may share it."""
 
-    __slots__ = ("_backend", "_operation", "_quantizations", "_workload")
+    __slots__ = ("_backend", "_operation", "_quantizations", "_shortcut", "_workload")
 
     def __init__(self, operation: Operation, backend: Backend) -> None:
         self._operation = operation
         self._backend = backend
         self._workload = backend.create_workload(operation)
         self._quantizations = tuple(map(quantization_of, operation.outputs))
+        self._shortcut = make_shortcut(operation, self._workload)
 
     @property
     def backend(self) -> str:
@@ -52,6 +54,10 @@ class Plan:
 
     def __call__(self, *values: Any, out: Any = None, mask: Any = None, stream: Any = None) -> Any:
         """Run on `values`. The result goes to `out` if given, and is returned."""
+        if mask is None and stream is None and len(values) == 1:
+            result = self._shortcut(values[0], out)
+            if result is not None:
+                return result
         steps, result = self._prepare(values, out, mask, stream, bound=False)
         for step in steps:
             step()
@@ -63,10 +69,10 @@ class Plan:
         The call keeps the buffers alive and has its own workspace, so give each thread its own.
         """
         steps, result = self._prepare(values, out, mask, stream, bound=True)
+        run = steps[0] if len(steps) == 1 else lambda: [each() for each in steps]
 
         def step() -> Any:
-            for each in steps:
-                each()
+            run()
             return result
 
         return step
@@ -137,7 +143,7 @@ class Plan:
         if stream is not None:
             self._on_stream(stream)
         for array in (*inputs, *outputs, mask):
-            if device_of(array) != HOST:
+            if array is not None and device_of(array) != HOST:
                 raise ArgumentError(
                     f"the {self.backend} backend takes host arrays, not {device_of(array)} ones; "
                     f'copy them, or pass backend="{device_of(array)}"'

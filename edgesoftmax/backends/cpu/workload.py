@@ -9,10 +9,12 @@ from typing import Any
 
 from ...core.arrays import HostArray
 from ..protocols import Workload
-from .library import NativePlan, check, ffi, mask_struct, new_workspace, workspace
+from .library import NativePlan, check, ffi, lib, mask_struct, new_workspace, workspace
 
 _pointer = ffi.from_buffer
-_NO_MASK = (ffi.NULL,)
+_BYTES = ffi.typeof("char[]")
+_NULL = ffi.NULL
+_NO_MASK = (_NULL,)
 
 
 class NativeWorkload(Workload):
@@ -48,6 +50,16 @@ class NativeWorkload(Workload):
         if status:
             check(status)
 
+    def try_run(self, x: HostArray, y: HostArray) -> bool:
+        """Run, unless the buffers are strided, read-only or overlapping: cffi and C find that for free."""
+        plan = self._plan
+        try:
+            source, result = _pointer(_BYTES, x), _pointer(_BYTES, y, True)
+        except (ValueError, BufferError):
+            return False
+        outer = prod(x.shape[: self._leading_rank])
+        return not self._entry(plan.handle, outer, source, result, _NULL, workspace(plan.workspace_size))
+
     def bind(
         self,
         inputs: Sequence[HostArray],
@@ -57,17 +69,21 @@ class NativeWorkload(Workload):
     ) -> Callable[[], object]:
         plan, shape = self._plan, inputs[-1].shape
         masks = _NO_MASK if mask is None else mask_struct(mask, shape)
-        call = partial(
-            self._entry,
+        arguments = (
             plan.handle,
             prod(shape[: self._leading_rank]),
             *map(_pointer, (*inputs, *outputs)),
             masks[0],
             new_workspace(plan.workspace_size),
         )
+        if self._entry == lib.es_run:  # cffi's cost is by the argument
+            call = partial(lib.es_run_call, ffi.new("es_call *", (ffi.sizeof("es_call"), *arguments)))
+        else:
+            call = partial(self._entry, *arguments)
 
-        def step(_kept_alive: object = masks) -> None:
+        def step() -> None:
             if status := call():
                 check(status)
 
+        step.keeps_alive = (arguments, masks)  # type: ignore[attr-defined]
         return step
