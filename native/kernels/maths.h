@@ -19,6 +19,9 @@ static inline exp_gain make_exp_gain(double gain) {
 
 /* Replaces each d <= 0 of up to BUNDLE vectors by exp(gain * d), within (2 + |gain * d|) epsilon.
  * 0 gives exactly 1, NaN stays NaN, and -inf and all that would be denormal give 0. */
+#if defined(ES_SIMD_NEON) && ES_REAL_BITS == 32
+#include "neon_exp.h"
+#else
 INLINE void v_exp_each(size_t count, vreal d[], exp_gain gain) {
   const vreal to_base_2 = v_set(gain.to_base_2), rounder = v_set(ROUNDER + EXPONENT_BIAS);
   vreal whole[BUNDLE], p[BUNDLE];
@@ -30,6 +33,7 @@ INLINE void v_exp_each(size_t count, vreal d[], exp_gain gain) {
     EACH (i, count) p[i] = v_fma(p[i], d[i], v_set(exp2_coefficients[c + 1]));
   EACH (i, count) d[i] = p[i] * v_from_bits(v_bits(whole[i]) << FRACTION_BITS);
 }
+#endif
 
 INLINE vreal v_exp(vreal d, exp_gain gain) {
   v_exp_each(1, &d, gain);

@@ -117,23 +117,23 @@ INLINE void v_store_bytes(void *p, const vreal v[BUNDLE], bool is_signed) {
 #define SIMD_TRANSPOSES
 
 /* Loads and stores place the 128-bit halves, so that every shuffle stays within a half. */
-INLINE vreal load_halves(const real *low, size_t apart) {
-  __m256i v = _mm256_castsi128_si256(_mm_loadu_si128((const void *)low));
-  return (vreal)_mm256_inserti128_si256(v, _mm_loadu_si128((const void *)(low + apart)), 1);
+INLINE vreal load_halves(const void *low, const void *high) {
+  return (vreal)_mm256_inserti128_si256(_mm256_castsi128_si256(_mm_loadu_si128(low)),
+                                        _mm_loadu_si128(high), 1);
 }
-INLINE void store_halves(real *low, size_t apart, vreal v) {
-  _mm_storeu_si128((void *)low, _mm256_castsi256_si128((__m256i)v));
-  _mm_storeu_si128((void *)(low + apart), _mm256_extracti128_si256((__m256i)v, 1));
+INLINE void store_halves(void *low, void *high, vreal v) {
+  _mm_storeu_si128(low, _mm256_castsi256_si128((__m256i)v));
+  _mm_storeu_si128(high, _mm256_extracti128_si256((__m256i)v, 1));
 }
 
 INLINE void v_load_pairs(const real *p, vreal v[2]) {
-  vreal a = load_halves(p, 8), b = load_halves(p + 4, 8);
+  vreal a = load_halves(p, p + 8), b = load_halves(p + 4, p + 12);
   v[0] = _mm256_shuffle_ps(a, b, 0x88);
   v[1] = _mm256_shuffle_ps(a, b, 0xdd);
 }
 INLINE void v_store_pairs(real *p, const vreal v[2]) {
-  store_halves(p, 8, _mm256_unpacklo_ps(v[0], v[1]));
-  store_halves(p + 4, 8, _mm256_unpackhi_ps(v[0], v[1]));
+  store_halves(p, p + 8, _mm256_unpacklo_ps(v[0], v[1]));
+  store_halves(p + 4, p + 12, _mm256_unpackhi_ps(v[0], v[1]));
 }
 
 /* Lanes 0 and 3 of a, lane 1 of b and lane 2 of c, in each half. */
@@ -147,13 +147,13 @@ INLINE void untangle(const vreal from[3], vreal to[3]) {
   to[2] = _mm256_permute_ps(from[2], _MM_SHUFFLE(3, 0, 1, 2));
 }
 INLINE void v_load_triples(const real *p, vreal v[3]) {
-  vreal a = load_halves(p, 12), b = load_halves(p + 4, 12), c = load_halves(p + 8, 12);
+  vreal a = load_halves(p, p + 12), b = load_halves(p + 4, p + 16), c = load_halves(p + 8, p + 20);
   untangle((vreal[]){braid(a, c, b), braid(b, a, c), braid(c, b, a)}, v);
 }
 INLINE void v_store_triples(real *p, const vreal v[3]) {
   vreal t[3];
   untangle(v, t);
-  EACH (i, 3) store_halves(p + 4 * i, 12, braid(t[i], t[(i + 1) % 3], t[(i + 2) % 3]));
+  EACH (i, 3) store_halves(p + 4 * i, p + 4 * i + 12, braid(t[i], t[(i + 1) % 3], t[(i + 2) % 3]));
 }
 
 INLINE void transpose_halves(const vreal from[4], vreal to[4]) {
@@ -165,13 +165,13 @@ INLINE void transpose_halves(const vreal from[4], vreal to[4]) {
   to[3] = _mm256_shuffle_ps(b, d, 0xee);
 }
 INLINE void v_load_quads(const real *p, size_t stride, vreal v[4]) {
-  EACH (i, 4) v[i] = load_halves(p + i * stride, 4 * stride);
+  EACH (i, 4) v[i] = load_halves(p + i * stride, p + (i + 4) * stride);
   transpose_halves(v, v);
 }
 INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   vreal rows[4];
   transpose_halves(v, rows);
-  EACH (i, 4) store_halves(p + i * stride, 4 * stride, rows[i]);
+  EACH (i, 4) store_halves(p + i * stride, p + (i + 4) * stride, rows[i]);
 }
 
 typedef uint8_t vbytes __attribute__((vector_size(32)));
@@ -199,6 +199,21 @@ INLINE unsigned vb_count(vbytes m) {
 INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) {
   return (vbytes)_mm256_shuffle_epi8(
       _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)entries)), (__m256i)index);
+}
+
+#define SIMD_BYTE_PARTS
+
+INLINE vbytes vb_load_parts(const uint8_t *p, size_t apart) {
+  return (vbytes)load_halves(p, p + apart);
+}
+INLINE void vb_store_parts(uint8_t *p, size_t apart, vbytes v) {
+  store_halves(p, p + apart, (vreal)v);
+}
+INLINE vbytes vb_zip_low(vbytes a, vbytes b) {
+  return (vbytes)_mm256_unpacklo_epi8((__m256i)a, (__m256i)b);
+}
+INLINE vbytes vb_zip_high(vbytes a, vbytes b) {
+  return (vbytes)_mm256_unpackhi_epi8((__m256i)a, (__m256i)b);
 }
 
 /* One plane for each byte of the floats: AVX2 has no 16-entry permute of floats. */

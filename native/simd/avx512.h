@@ -135,28 +135,28 @@ INLINE void transpose_quarters(const vreal from[4], vreal to[4]) {
   to[2] = _mm512_shuffle_ps(b, d, 0x44);
   to[3] = _mm512_shuffle_ps(b, d, 0xee);
 }
+INLINE __m512i load_quarters(const void *first, size_t apart) {
+  const char *p = first;
+  __m512i v = _mm512_castsi128_si512(_mm_loadu_si128(first));
+  v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(p + apart)), 1);
+  v = _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(p + 2 * apart)), 2);
+  return _mm512_inserti32x4(v, _mm_loadu_si128((const void *)(p + 3 * apart)), 3);
+}
+INLINE void store_quarters(void *first, size_t apart, __m512i v) {
+  char *p = first;
+  _mm_storeu_si128(first, _mm512_castsi512_si128(v));
+  _mm_storeu_si128((void *)(p + apart), _mm512_extracti32x4_epi32(v, 1));
+  _mm_storeu_si128((void *)(p + 2 * apart), _mm512_extracti32x4_epi32(v, 2));
+  _mm_storeu_si128((void *)(p + 3 * apart), _mm512_extracti32x4_epi32(v, 3));
+}
 INLINE void v_load_quads(const real *p, size_t stride, vreal v[4]) {
-  EACH (i, 4) {
-    __m512i rows = _mm512_castsi128_si512(_mm_loadu_si128((const void *)(p + i * stride)));
-    rows = _mm512_inserti32x4(rows, _mm_loadu_si128((const void *)(p + (i + 4) * stride)), 1);
-    rows = _mm512_inserti32x4(rows, _mm_loadu_si128((const void *)(p + (i + 8) * stride)), 2);
-    v[i] =
-        (vreal)_mm512_inserti32x4(rows, _mm_loadu_si128((const void *)(p + (i + 12) * stride)), 3);
-  }
+  EACH (i, 4) v[i] = (vreal)load_quarters(p + i * stride, 4 * stride * sizeof *p);
   transpose_quarters(v, v);
 }
 INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   vreal rows[4];
   transpose_quarters(v, rows);
-  EACH (i, 4) {
-    _mm_storeu_si128((void *)(p + i * stride), _mm512_castsi512_si128((__m512i)rows[i]));
-    _mm_storeu_si128((void *)(p + (i + 4) * stride),
-                     _mm512_extracti32x4_epi32((__m512i)rows[i], 1));
-    _mm_storeu_si128((void *)(p + (i + 8) * stride),
-                     _mm512_extracti32x4_epi32((__m512i)rows[i], 2));
-    _mm_storeu_si128((void *)(p + (i + 12) * stride),
-                     _mm512_extracti32x4_epi32((__m512i)rows[i], 3));
-  }
+  EACH (i, 4) store_quarters(p + i * stride, 4 * stride * sizeof *p, (__m512i)rows[i]);
 }
 
 typedef uint8_t vbytes __attribute__((vector_size(64)));
@@ -185,6 +185,21 @@ INLINE unsigned vb_count(vbytes m) {
 INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) {
   return (vbytes)_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_si128((const void *)entries)),
                                      (__m512i)index);
+}
+
+#define SIMD_BYTE_PARTS
+
+INLINE vbytes vb_load_parts(const uint8_t *p, size_t apart) {
+  return (vbytes)load_quarters(p, apart);
+}
+INLINE void vb_store_parts(uint8_t *p, size_t apart, vbytes v) {
+  store_quarters(p, apart, (__m512i)v);
+}
+INLINE vbytes vb_zip_low(vbytes a, vbytes b) {
+  return (vbytes)_mm512_unpacklo_epi8((__m512i)a, (__m512i)b);
+}
+INLINE vbytes vb_zip_high(vbytes a, vbytes b) {
+  return (vbytes)_mm512_unpackhi_epi8((__m512i)a, (__m512i)b);
 }
 
 typedef struct vtable {

@@ -35,6 +35,11 @@
  *   vtable, v_table(entries)         16 floats, laid out for v_lookup
  *   v_lookup(table, index, v)        a bundle of entries, in any fixed order; index 255 gives 0
  *   vb_arrange(index)                reorders bytes so that v_lookup gives them in memory order
+ *
+ * With SIMD_BYTE_PARTS, which sees vbytes as parts of 16 bytes
+ *   vb_load_parts(p, apart), vb_store_parts(p, apart, v)   parts `apart` bytes apart, the first
+ * first vb_zip_low(a, b), vb_zip_high(a, b)                    interleave the parts' low or high
+ * halves
  */
 #ifndef ES_SIMD_H
 #define ES_SIMD_H

@@ -1,10 +1,7 @@
-/* Per-tensor 8-bit rows never evaluate exp. An entry lies one of 256 distances k below its row's
- * pivot, and both exp(-gain * k) and gain * k split into a table for each nibble of k. */
-#include "passes.h"
+/* The passes over contiguous rows of per-tensor 8-bit input, by table. */
+#include "bytes.h"
 
 #if ES_REAL_BITS == 32
-
-#define BYTES BUNDLE_LANES
 
 /* As in passes.c, a row's tail is its last BYTES elements, which overlap the vector before. */
 
@@ -91,19 +88,6 @@ static void measure_bytes_coarsely(const passes *p, const span *s, const void *x
   measure(TOTAL, p, s, x);
 }
 
-/* floor(start - gain * k), saturated at 0, in 8.8 fixed point with a vector for each byte. The
- * three roundings to 1/256 cost 0.006 of a step. Fractions carry a bias of 128 for the signed
- * compares. */
-INLINE vbytes descend(const byte_tables *t, vbytes k, vbytes start_whole, vbytes start_fraction) {
-  const vbytes high = vb_high_nibbles(k), low = k & 15;
-  const vbytes part = vb_shuffle(t->fraction[0], high),
-               fraction = part + vb_shuffle(t->fraction[1], low);
-  const vbytes borrows =
-      vb_set(0) - vb_greater_signed(part, fraction) - vb_greater_signed(fraction, start_fraction);
-  vbytes y = vb_subtract_saturated(start_whole, vb_shuffle(t->whole[0], high));
-  return vb_subtract_saturated(vb_subtract_saturated(y, vb_shuffle(t->whole[1], low)), borrows);
-}
-
 /* Log-softmax from 8 bits to 8 bits, without leaving them. */
 static void emit_log_bytes(const passes *p, const span *s, const real *log_sums, const void *from,
                            void *to) {
@@ -125,11 +109,14 @@ static void emit_log_bytes(const passes *p, const span *s, const real *log_sums,
   }
 }
 
-static void fill_tables(byte_tables *t, double gain, double output_scale) {
+void fill_byte_tables(const es_plan *plan, byte_tables *t) {
+  const es_type type = plan->input.type;
+  const bool falling = plan->descriptor.beta < 0;
   float entries[2][16];
   for (int nibble = 0; nibble < 2; nibble++)
     for (int i = 0; i < 16; i++) {
-      const double z = gain * (nibble ? i : 16 * i), steps = 256 * z / output_scale + 0.5;
+      const double z = input_gain(plan) * (nibble ? i : 16 * i),
+                   steps = 256 * z / plan->output.scale + 0.5;
       const unsigned fixed = steps < UINT16_MAX ? (unsigned)steps : UINT16_MAX;
       entries[nibble][i] = (float)exp(-z);
       t->whole[nibble][i] = (uint8_t)(fixed >> 8);
@@ -137,21 +124,18 @@ static void fill_tables(byte_tables *t, double gain, double output_scale) {
     }
   t->high = v_table(entries[0]);
   t->low = v_table(entries[1]);
+  t->flip = (type == ES_INT8 ? 128 : 0) ^ (falling ? 255 : 0);
+  t->bias = (real)(falling ? es_type_max(type) : -es_type_min(type));
 }
 
 void prepare_byte_passes(const es_plan *plan, passes *p) {
-  const es_tensor_info *in = &plan->input, *out = &plan->output;
-  const double beta = plan->descriptor.beta;
-  if (es_type_size(in->type) != 1 || !beta || plan->descriptor.length < BYTES) return;
-  fill_tables(&p->bytes, input_gain(plan), out->scale);
-  p->bytes.flip = (in->type == ES_INT8 ? 128 : 0) ^ (beta < 0 ? 255 : 0);
-  p->bytes.bias = (real)(beta < 0 ? es_type_max(in->type) : -es_type_min(in->type));
+  if (!reads_bytes(plan) || plan->descriptor.length < BYTES) return;
+  fill_byte_tables(plan, &p->bytes);
   p->measure = measure_bytes;
-  if (plan->descriptor.op != ES_LOG_SOFTMAX || es_type_size(out->type) != 1 || out->channels)
-    return;
-  p->output_flip = out->type == ES_INT8 ? 128 : 0;
+  if (plan->descriptor.op != ES_LOG_SOFTMAX || !writes_bytes(plan)) return;
+  p->output_flip = plan->output.type == ES_INT8 ? 128 : 0;
   p->emit_log = emit_log_bytes;
-  if (out->scale >= 1.0 / 64) p->measure = measure_bytes_coarsely;
+  if (writes_coarse_bytes(plan)) p->measure = measure_bytes_coarsely;
 }
 
 #else

@@ -1,4 +1,7 @@
 #include "dense.h"
 
-const es_kernel *const ES_NAME(dense_kernels)[] = {&short_rows_kernel, &long_rows_kernel,
-                                                   &rows_kernel, &columns_kernel, NULL};
+const es_kernel *const ES_NAME(dense_kernels)[] = {
+#if ES_REAL_BITS == 32 && defined(SIMD_BYTE_PARTS)
+    &byte_tiles_kernel,
+#endif
+    &short_rows_kernel, &long_rows_kernel, &rows_kernel, &columns_kernel, NULL};

@@ -14,11 +14,8 @@ static es_status prepare(es_plan *plan) {
 }
 
 static block lines_of(const tile *t, size_t position, size_t count) {
-  const es_plan *plan = t->job->plan;
-  const size_t inner = plan->descriptor.inner,
-               line = t->row / inner * plan->descriptor.length + position;
-  return (block){line * inner + t->row % inner, t->rows, count, inner,
-                 ((const tiling *)plan->state)->width};
+  return (block){t->first + position * t->stride, t->rows, count, t->stride,
+                 ((const tiling *)t->job->plan->state)->width};
 }
 
 static void load(const tile *t, size_t position, size_t count, real *lines) {
@@ -38,17 +35,15 @@ static size_t tiles_across(const es_plan *plan) {
 
 static void run_tiles(const es_job *job, size_t first, size_t end, void *scratch) {
   const size_t inner = job->plan->descriptor.inner, across = tiles_across(job->plan);
-  const size_t width = ((const tiling *)job->plan->state)->width;
+  const size_t width = ((const tiling *)job->plan->state)->width,
+               slab_size = job->plan->descriptor.length * inner;
   for (size_t i = first; i < end; i++) {
-    const size_t column = i % across * width;
-    tile t = {job,
-              i / across * inner + column,
-              es_min(width, inner - column),
-              load,
-              store,
-              {(uintptr_t)scratch, (uintptr_t)scratch, 0, 0},
-              NULL};
-    run_tile(&t, scratch);
+    const size_t slab = i / across, column = i % across * width,
+                 rows = es_min(width, inner - column);
+    const size_t start = slab * slab_size + column,
+                 next = rows + column < inner ? start + rows : (slab + 1) * slab_size;
+    run_tile(&(tile){job, slab * inner + column, rows, load, store, start, next, inner, NULL},
+             scratch);
   }
 }
 

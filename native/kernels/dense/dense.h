@@ -10,7 +10,9 @@
 #define rows_kernel ES_NAME(rows_kernel)
 #define long_rows_kernel ES_NAME(long_rows_kernel)
 #define columns_kernel ES_NAME(columns_kernel)
-extern const es_kernel short_rows_kernel, rows_kernel, long_rows_kernel, columns_kernel;
+#define byte_tiles_kernel ES_NAME(byte_tiles_kernel)
+extern const es_kernel short_rows_kernel, rows_kernel, long_rows_kernel, columns_kernel,
+    byte_tiles_kernel;
 
 /* The pivot of a row that has no finite entry. Being finite, it leaves every term 0, not NaN. */
 #define NO_PIVOT (-REAL_MAX)
@@ -27,6 +29,7 @@ typedef struct lookahead {
 } lookahead;
 
 INLINE void look_ahead(lookahead *next, size_t elements) {
+  if (!next) return;
   EACH (line, (elements * sizeof(real) + 63) / 64) {
     const size_t step = es_min(elements, 64 / sizeof(real));
     __builtin_prefetch((const void *)next->input);

@@ -72,8 +72,8 @@ INLINE void transpose(bool to_lines, real *flat, real *lines, size_t rows, size_
 static void load(const tile *t, size_t position, size_t n, real *lines) {
   (void)position;
   const es_job *job = t->job;
-  real *flat = is_staged(job) ? (real *)job->input + t->row * n : t->spare;
-  if (!is_staged(job)) stage_block(job, flat_block(t->row * n, t->rows * n), flat);
+  real *flat = is_staged(job) ? (real *)job->input + t->first : t->spare;
+  if (!is_staged(job)) stage_block(job, flat_block(t->first, t->rows * n), flat);
   transpose(true, flat, lines, t->rows, n, job->plan->descriptor.inner,
             ((const tiling *)job->plan->state)->width);
 }
@@ -82,10 +82,10 @@ static void store(const tile *t, size_t position, size_t n, real *lines, bool re
   (void)position;
   const es_job *job = t->job;
   const bool direct = job->plan->output.type == REAL_TYPE && !remask;
-  real *flat = direct ? (real *)job->output + t->row * n : t->spare;
+  real *flat = direct ? (real *)job->output + t->first : t->spare;
   transpose(false, flat, lines, t->rows, n, job->plan->descriptor.inner,
             ((const tiling *)job->plan->state)->width);
-  if (!direct) unstage_block(job, flat_block(t->row * n, t->rows * n), flat, remask);
+  if (!direct) unstage_block(job, flat_block(t->first, t->rows * n), flat, remask);
 }
 
 /* A tile takes whole slabs of `inner` rows. */
@@ -98,13 +98,11 @@ static void run_tiles(const es_job *job, size_t first, size_t end, void *scratch
   const es_plan *plan = job->plan;
   const size_t n = plan->descriptor.length, rows = tile_rows(plan),
                all = job->outer * plan->descriptor.inner;
-  const size_t in = es_type_size(plan->input.type),
-               out = es_is_softmax(plan->descriptor.op) ? es_type_size(plan->output.type) : 0;
   real *spare = (real *)((char *)scratch + tile_scratch_bytes(plan, *(const tiling *)plan->state));
   for (size_t row = first * rows; row < es_min(end * rows, all); row += rows) {
-    const lookahead next = {(uintptr_t)job->input + (row + rows) * n * in,
-                            (uintptr_t)job->output + row * n * out, in, out};
-    run_tile(&(tile){job, row, es_min(rows, all - row), load, store, next, spare}, scratch);
+    const size_t count = es_min(rows, all - row);
+    run_tile(&(tile){job, row, count, load, store, row * n, (row + count) * n, count, spare},
+             scratch);
   }
 }
 

@@ -52,13 +52,29 @@ static void find_pivots(strip s, tallies t) {
             largest_of(lane_logits(s, i), s.position ? v_load(t.pivots + i) : v_set(NO_PIVOT)));
 }
 
-INLINE void sum_terms(bool keep, strip s, tallies t, exp_gain gain, lookahead *ahead) {
-  lookahead next = *ahead;
-  for (size_t i = 0; i < s.lanes; i += LANES) {
+INLINE void prefetch_run(const void *tensor, size_t first, size_t count, es_type type) {
+  const uintptr_t start = (uintptr_t)tensor + first * es_type_size(type);
+  for (size_t at = 0; at < count * es_type_size(type); at += 64)
+    __builtin_prefetch((const void *)(start + at));
+}
+
+/* The exp pass leaves memory idle, so it fetches this tile's output and the next one's input. */
+INLINE void prefetch_line(const tile *t, size_t line) {
+  const es_plan *plan = t->job->plan;
+  prefetch_run(t->job->input, t->next_first + line * t->stride, t->rows, plan->input.type);
+  if (es_is_softmax(plan->descriptor.op))
+    prefetch_run(t->job->output, t->first + line * t->stride, t->rows, plan->output.type);
+}
+
+INLINE void sum_terms(bool keep, strip s, tallies t, exp_gain gain, const tile *owner) {
+  const bool fetches = s.lanes > LANES && owner->job->plan->descriptor.length <= 4 * STRIP;
+  for (size_t i = 0, line = 0; i < s.lanes; i += LANES) {
+    for (; fetches && line * s.lanes < (i + LANES) * s.count; line++)
+      prefetch_line(owner, s.position + line);
     terms so_far = {0};
     if (s.position) so_far.sum = (vsum){v_load(t.sums + i), v_load(t.lost + i)};
     so_far =
-        add_terms(so_far, keep, lane_logits(s, i), v_load(t.pivots + i), gain, s.lines + i, &next);
+        add_terms(so_far, keep, lane_logits(s, i), v_load(t.pivots + i), gain, s.lines + i, NULL);
     if (!keep) {
       vreal winners =
           v_from_counts(so_far.winners) + (s.position ? v_load(t.winners + i) : v_set(0));
@@ -69,15 +85,14 @@ INLINE void sum_terms(bool keep, strip s, tallies t, exp_gain gain, lookahead *a
     v_store(t.sums + i, so_far.sum.total);
     v_store(t.lost + i, so_far.sum.lost);
   }
-  *ahead = next;
 }
 
-static void keep_terms(strip s, tallies t, exp_gain gain, lookahead *next) {
-  sum_terms(true, s, t, gain, next);
+static void keep_terms(strip s, tallies t, exp_gain gain, const tile *owner) {
+  sum_terms(true, s, t, gain, owner);
 }
 
-static void sum_rests(strip s, tallies t, exp_gain gain, lookahead *next) {
-  sum_terms(false, s, t, gain, next);
+static void sum_rests(strip s, tallies t, exp_gain gain, const tile *owner) {
+  sum_terms(false, s, t, gain, owner);
 }
 
 /* Notes the first position of each pivot; `found` starts as the length, which no position reaches.
@@ -154,7 +169,7 @@ void run_tile(tile *t, void *scratch) {
   for (size_t at = 0; at < d->length; at += STRIP) find_pivots(strip_at(t, buffer, at, true), rows);
   for (size_t at = 0; at < d->length; at += STRIP) {
     const strip s = strip_at(t, buffer, at, false);
-    (keep ? keep_terms : sum_rests)(s, rows, shape.exp, &t->next);
+    (keep ? keep_terms : sum_rests)(s, rows, shape.exp, t);
     if (top_1) find_winners(s, rows, (real)d->length);
     for (size_t i = 0; ranked && i < t->rows; i++)
       offer(rankings + i, s.lines + i, width, at, s.count);
@@ -176,7 +191,7 @@ void run_tile(tile *t, void *scratch) {
   const real gain = (real)input_gain(job->plan);
   for (size_t at = 0; at < d->length; at += STRIP) {
     const strip s = strip_at(t, buffer, at, false);
-    if (keep && shape.height < d->length) keep_terms(s, rows, shape.exp, &t->next);
+    if (keep && shape.height < d->length) keep_terms(s, rows, shape.exp, t);
     if (keep)
       normalise(false, s, rows, gain);
     else
