@@ -168,6 +168,18 @@ const char *es_kernel_name(const es_plan *plan);
 es_status es_run(const es_plan *plan, size_t outer, const void *input, void *output,
                  const es_mask *mask, void *workspace);
 
+/* es_run with its arguments in one struct, for foreign-function interfaces that pay for each. */
+typedef struct es_call {
+  size_t size;
+  const es_plan *plan;
+  size_t outer;
+  const void *input;
+  void *output;
+  const es_mask *mask;
+  void *workspace;
+} es_call;
+es_status es_run_call(const es_call *call);
+
 /* The k best entries of each row, best first: outer x k x inner values, and as many int64_t. */
 es_status es_run_top_k(const es_plan *plan, size_t outer, const void *input, void *values,
                        void *indices, const es_mask *mask, void *workspace);
