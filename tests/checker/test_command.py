@@ -130,6 +130,13 @@ def test_misuse_gets_one_line(faulty_delegate, tmp_path, capfd, words, message):
     assert message in error
 
 
+def test_without_an_interpreter_the_error_names_the_extra(faulty_delegate, monkeypatch, capsys):
+    for package in ("ai_edge_litert", "tflite_runtime"):
+        monkeypatch.setitem(sys.modules, f"{package}.interpreter", None)
+    assert check_delegate(faulty_delegate) == 2
+    assert 'pip install ".[tflite]"' in capsys.readouterr().err
+
+
 def test_the_pytest_helper(faulty_delegate, tmp_path):
     (tmp_path / "test_vendor.py").write_text(
         "from edgesoftmax.tflite.checker.testing import delegate_tests\n"

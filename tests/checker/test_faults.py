@@ -30,7 +30,7 @@ FAULTS = [
 ]
 FAULT_IDS = [fault for fault, _, _ in FAULTS]
 AROUND_THE_UNLUCKY_LENGTH = ["softmax-int8-2x1[67]-*", "softmax-int8-2x31-*"]
-EVERY_TYPE = ["*-1x4-winner*", "*-2x33-*"]
+EVERY_TYPE = ["*-1x4-winner*", "*-2x1x3x2x7-*"]
 
 
 @pytest.mark.parametrize(("fault", "cause", "only"), FAULTS, ids=FAULT_IDS)

@@ -53,7 +53,7 @@ class Checker:
         if run.ending is Ending.ERROR and run.stage == default.stage == PREPARING:
             refusal = Measurement(failure=f"TFLite itself refuses the node: {default.message}")
             return Result(problem.case, Verdict.DECLINED, refusal)
-        reference = self._runner.run(problem, REFERENCE)
+        reference = self._run_reference(problem)
         delegate, *own = (_measure(problem, each) for each in (run, reference, default))
         result = Result(problem.case, Verdict.FAILED, delegate, own[0], own[1], log=run.log)
         if run.outputs is None:
@@ -77,6 +77,13 @@ class Checker:
         self._has_loaded |= run.stage != LOADING
         return run
 
+    def _run_reference(self, problem: Problem) -> Run:
+        """On the same rows as a matrix, since tflite-runtime 2.14 refuses int16 above rank 4."""
+        if problem.x.ndim <= 2:
+            return self._runner.run(problem, REFERENCE)
+        run = self._runner.run(Problem(problem.case, as_rows(problem.x)), REFERENCE)
+        return run if run.outputs is None else replace(run, outputs=run.outputs.reshape(-1, *problem.x.shape))
+
     def _judge(self, problem: Problem, output: HostArray, reference: Run) -> Verdict:
         right = as_rows(problem.errors(output) <= self._tolerance.of(problem.case)).all(axis=1)
         if right.all():
@@ -93,7 +100,7 @@ class Checker:
             return False
         if problem.errors(run.outputs[0]).max() <= self._tolerance.of(problem.case):
             return True
-        return self._judge(problem, run.outputs[0], self._runner.run(problem, REFERENCE)) is not Verdict.FAILED
+        return self._judge(problem, run.outputs[0], self._run_reference(problem)) is not Verdict.FAILED
 
     def _findings(self, results: Sequence[Result]) -> list[Finding]:
         if all(result.verdict is Verdict.DECLINED for result in results):

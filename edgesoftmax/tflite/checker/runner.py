@@ -91,10 +91,10 @@ class Runner:
 
     def _start(self) -> subprocess.Popen[bytes]:
         # The worker must find the same packages as this process, and have no threads when it forks.
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
-        start = f"import sys; del sys.path[0]; import {worker.__name__} as worker; worker.serve(sys.argv[1])"
+        environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
+        start = f"import sys; sys.path[:] = sys.argv[2:]; import {worker.__name__} as job; job.serve(sys.argv[1])"
         self._process = subprocess.Popen(
-            [sys.executable, "-c", start, self._temporary.name],
+            [sys.executable, "-c", start, self._temporary.name, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             bufsize=0,

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pytest
@@ -43,20 +42,24 @@ def delegate_tests(
     text_options = {str(key): str(value) for key, value in (options or {}).items()}
 
     class DelegateTests:
-        @pytest.fixture(scope="class")
-        @classmethod
-        def checker(cls) -> Iterator[Checker]:
-            with closing(Checker(os.fspath(library), text_options, tolerance or Tolerance(), timeout)) as checker:
-                yield checker
+        checker: Checker
 
-        def test_takes_a_node(self, checker: Checker) -> None:
-            if all(checker.check(Problem(case)).verdict is Verdict.DECLINED for case in cases):
+        @classmethod
+        def setup_class(cls) -> None:
+            cls.checker = Checker(os.fspath(library), text_options, tolerance or Tolerance(), timeout)
+
+        @classmethod
+        def teardown_class(cls) -> None:
+            cls.checker.close()
+
+        def test_takes_a_node(self) -> None:
+            if all(self.checker.check(Problem(case)).verdict is Verdict.DECLINED for case in cases):
                 pytest.fail(describe_finding(Finding(Cause.TAKES_NOTHING)), pytrace=False)
 
         @pytest.mark.parametrize("case", cases, ids=[case.name for case in cases])
-        def test_case(self, checker: Checker, case: Case, tmp_path_factory: pytest.TempPathFactory) -> None:
+        def test_case(self, case: Case, tmp_path_factory: pytest.TempPathFactory) -> None:
             problem = Problem(case)
-            result = checker.check(problem)
+            result = self.checker.check(problem)
             if result.verdict is Verdict.DECLINED:
                 pytest.skip(f"declined: {outcome_text(result)}")
             if result.cause:
