@@ -17,7 +17,8 @@ from ...graph.network import Network
 from ...graph.structure import Tensor, blaming
 from ...graph.tensor_type import same_steps
 from . import own_domain  # noqa: F401 - registers its converters
-from .cut import input_infos, nodes_between, tensor_names
+from .cut import nodes_between, tensor_names
+from .input_types import input_infos
 from .model_file import ModelFile
 from .operators import LAYOUT_OPERATORS, quantization_in
 from .registry import Node, find_converter, name_of_node

@@ -1,0 +1,73 @@
+"""ONNX's own test cases, through its backend interface, and its own record of each operator's versions."""
+
+import importlib
+
+import numpy as np
+import onnx
+import pytest
+from onnx.backend.test.case import node as onnx_cases
+from onnx.backend.test.runner import Runner
+
+from edgesoftmax.formats.onnx import importer, registry  # noqa: F401 - the importer fills the registry
+from edgesoftmax.formats.onnx.backend import Backend
+from tests.formats.onnx_models import make_model, node
+
+for module in ("softmax", "logsoftmax"):  # importing a module adds its cases; all of them would take a minute
+    importlib.import_module(f"{onnx_cases.__name__}.{module}")
+CASES = [case for case in onnx_cases._NodeTestCases if len(case.model.graph.node) == 1]
+
+
+def test_no_case_is_missing():
+    assert len(CASES) >= 27
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_conformance(case, backend):
+    prepared = Backend.prepare(case.model, "CPU", backends=[backend])
+    for inputs, expected in case.data_sets:
+        Runner.assert_similar_outputs(expected, prepared.run(inputs), rtol=case.rtol, atol=case.atol)
+
+
+def test_the_rest_of_the_interface():
+    x = np.float32([[0, 0], [0, 0]])
+    assert Backend.run_node(node("Softmax", "x", "y", axis=0), [x], opset_version=11).y.tolist() == [[0.25] * 2] * 2
+    assert Backend.run_node(node("Reshape", "x,shape", "y"), [x, np.int64([4])])[0].shape == (4,)
+    assert Backend.run_model(make_model([node("Softmax", "x", "y")], (2, 2)), {"x": x})["y"].tolist() == [[0.5] * 2] * 2
+    assert not Backend.is_compatible(make_model([node("Relu", "x", "y")]))
+    assert (Backend.supports_device("CPU"), Backend.supports_device("TPU")) == (True, False)
+
+
+# Every attribute that ONNX has given our operators, and that the converters do not read, with the reason.
+WITHOUT_EFFECT = {
+    "consumed_inputs",  # a hint about memory
+    "ratio",  # Dropout, in training
+    "seed",
+    "saturate",  # 8-bit floats
+    "round_mode",
+    "precision",  # QuantizeLinear: we always divide in float64
+    "sparse_value",  # Constant: refused for want of `value`
+    "value_string",
+    "value_strings",
+}
+READ = set(
+    """allowzero axes axis block_size detect_negative detect_positive end output_dtype perm shape start to
+    value value_float value_floats value_int value_ints""".split()  # noqa: SIM905
+)
+
+
+def test_no_version_of_an_operator_has_an_attribute_that_we_overlook():
+    checked = set()
+    for schema in onnx.defs.get_all_schemas_with_history():
+        versions = registry.CONVERTERS.get((schema.domain, schema.name), {})
+        if versions and min(versions) <= schema.since_version <= registry.NEWEST_OPSET:
+            assert set(schema.attributes) <= READ | WITHOUT_EFFECT, (schema.name, schema.since_version)
+            checked.add((schema.name, schema.since_version))
+    registered = {(name, since) for (domain, name), known in registry.CONVERTERS.items() if not domain for since in known}
+    assert registered <= checked
+
+
+@pytest.mark.parametrize("operator", ["Softmax", "LogSoftmax"])
+def test_the_default_axes_are_onnxs(operator):
+    schemas = [each for each in onnx.defs.get_all_schemas_with_history() if each.name == operator]
+    defaults = {each.since_version: each.attributes["axis"].default_value.i for each in schemas}
+    assert defaults == {1: 1, 11: 1, 13: -1}

@@ -1,0 +1,153 @@
+"""Exported ONNX is valid, runs in ONNX Runtime, and loads back to the same bits."""
+
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import edgesoftmax as es
+from tests.formats.onnx_models import run_in_onnxruntime
+from tests.graph.networks import F32, Q8, assert_close, assert_same, chain, kinds, random_network, sample
+from tests.support.contract import assert_contract
+
+F16, BF16, F64 = (es.TensorInfo(F32.shape, dtype) for dtype in ("float16", "bfloat16", "float64"))
+VARYING = es.TensorInfo((None, None, None), "float32")
+Q16 = es.TensorInfo(F32.shape, "int16", 0.0003)
+PER_CHANNEL = es.TensorInfo((None, 2, 10), "int8", scale=[0.1, 0.2], zero_point=[1, -2], channel_axis=1)
+INDEX = np.arange(10) % 3
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "a head.onnx"
+
+
+def round_trip(net, path, inputs, in_onnxruntime=True):
+    es.export_onnx(net, path)
+    onnx.checker.check_model(path, full_check=True)
+    original, loaded = es.load(net), es.load(path)
+    assert (loaded.inputs, loaded.outputs) == (original.inputs, original.outputs)
+    expected, results = original.run(inputs), loaded.run(inputs)
+    for name in expected:
+        assert_same(results[name], expected[name])
+    for optimize in (False, True) if in_onnxruntime else ():
+        for name, result in run_in_onnxruntime(path, inputs, optimize).items():
+            assert_close(result, expected[name], 1e-4)
+    return original, loaded
+
+
+@pytest.mark.parametrize(
+    ("info", "steps"),
+    [
+        (F32, [("softmax", 1, {"beta": 0.3})]),
+        (F32, [("log_softmax", (1, 2), {"beta": -0.3, "dtype": "int8"})]),
+        (VARYING, [("softmax", (0, 2))]),
+        (VARYING, [("log_softmax", None)]),
+        (VARYING, [("softmax", ())]),
+        (VARYING, [("reshape", (-1, None)), ("transpose",)]),
+        (F16, [("log_softmax", {"beta": 0.7})]),
+        (F16, [("scale", 0.3), ("exp",), ("log",)]),
+        (BF16, [("softmax", {"beta": 0.7})]),
+        (F64, [("softmax", {"beta": 0.1, "dtype": "float32"})]),
+        (Q8, [("softmax",)]),
+        (Q8, [("log_softmax", 0, {"beta": -1.1, "dtype": "float64"})]),
+        (Q8, [("softmax", {"dtype": "uint8", "scale": 0.003, "zero_point": 9})]),
+        (Q8, [("dequantize", "float16")]),
+        (Q8, [("reshape", (-1, 4))]),
+        (Q16, [("log_softmax",)]),
+        (PER_CHANNEL, [("transpose",), ("softmax", 1, {"dtype": "float32"})]),
+        (F32, [("quantize", "uint8", np.linspace(0.02, 0.1, 10), 128, -1)]),
+        (es.TensorInfo((), "float32"), [("softmax", None)]),
+    ],
+)
+def test_round_trip(path, info, steps):
+    inputs = {"x": sample(info)}
+    original, loaded = round_trip(chain(info, *steps), path, inputs, in_onnxruntime=info is not BF16)
+    assert {node.domain for node in onnx.load(path).graph.node} == {""}
+    if len(steps) == 1:
+        assert kinds(loaded) == kinds(original)
+
+
+@pytest.mark.parametrize("op", ["softmax", "log_softmax"])
+@pytest.mark.parametrize("beta", [2.0, 0.0, -0.5])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_minus_infinity_stays_excluded_for_any_beta(path, op, beta, dtype):
+    info = es.TensorInfo(F32.shape, dtype)
+    x = sample(info)
+    x[:, :, 3] = x[0, 0, 1:] = -np.inf
+    round_trip(chain(info, (op, {"beta": beta})), path, {"x": x})
+    excluded = run_in_onnxruntime(path, {"x": x})["y"][np.isinf(x)]
+    assert (excluded == (0 if op == "softmax" else -np.inf)).all()
+
+
+@pytest.mark.parametrize("count", [40, pytest.param(3000, marks=pytest.mark.full)])
+def test_random_networks(path, count):
+    for seed in range(count):
+        net = random_network(seed)
+        round_trip(net, path, {"x": sample(net.inputs["x"], seed)})
+
+
+@pytest.mark.parametrize("op", ["softmax_grad", "log_softmax_grad"])
+@pytest.mark.parametrize("info", [F32, F16])
+def test_gradients_carry_a_definition_that_onnxruntime_runs(path, op, info):
+    net = es.Network()
+    net.output("dx", getattr(net, op)(net.input("dy", info), net.input("x", info), (0, 2), beta=-0.3))
+    inputs = {"dy": sample(info, 1), "x": sample(info, 2)}
+    inputs["x"][0, 0, 0] = -np.inf
+    round_trip(net, path, inputs)
+
+
+def grouped_network():
+    net = es.Network()
+    q, x, index = net.input("q", Q8), net.input("x", F32), net.input("index", es.TensorInfo((10,), "int64"))
+    net.output("p", net.scatter_softmax(q, INDEX, -1, 4, 0.25, beta=0.3))
+    net.output("logp", net.scatter_log_softmax(x, index))
+    net.output("dx", net.scatter_softmax_grad(net.exp(x), x, INDEX, beta=2))
+    net.output("dlog", net.scatter_log_softmax_grad(net.exp(x), x, index))
+    net.output("head", net.log_softmax(q, (0, 2), beta=-0.3))
+    net.output("dense", net.softmax_grad(net.exp(x), x, 1))
+    return net
+
+
+GROUPED_INPUTS = {"q": sample(Q8), "x": sample(F32), "index": INDEX[::-1]}
+
+
+def test_scatter_layers_use_our_domain(path):
+    round_trip(grouped_network(), path, GROUPED_INPUTS, in_onnxruntime=False)
+    model = onnx.load(path)
+    assert {entry.domain: entry.version for entry in model.opset_import} == {"": 18, "edgesoftmax": 1}
+    model.opset_import[1].version = 2
+    with pytest.raises(es.ArgumentError, match="opset 2 of edgesoftmax is not supported"):
+        es.import_onnx(model)
+
+
+def test_the_file_that_version_0_1_saved_still_opens():
+    """Never write this file again: it stands for those that users keep."""
+    results = es.load(Path(__file__).with_name("saved_by_0.1.0.onnx")).run(GROUPED_INPUTS)
+    for name, expected in es.load(grouped_network()).run(GROUPED_INPUTS).items():
+        assert_same(results[name], expected)
+    assert_contract(results["head"], GROUPED_INPUTS["q"], "log_softmax", (0, 2), -0.3)
+
+
+def test_names_never_clash(path):
+    net = es.Network()
+    x = net.input("é x", F32)
+    net.output("é x", x)
+    net.output("same", net.exp(net.softmax(x, name="same"), name="same"))
+    net.output("same_2", net.exp(x, name="é x"))
+    round_trip(net, path, {"é x": sample(F32)})
+
+
+def test_a_scale_that_another_tool_changed_wins_over_our_note(path):
+    es.export_onnx(chain(Q8, ("softmax",)), path)
+    model = onnx.load(path)
+    model.graph.initializer[0].raw_data = np.float32(0.25).tobytes()
+    assert es.import_onnx(model).inputs["x"].scale == 0.25
+
+
+def test_a_failed_export_leaves_the_old_file(path):
+    path.write_bytes(b"old")
+    with pytest.raises(es.ArgumentError, match=r"layer 'quantize_1': .* range"):
+        es.export_onnx(chain(F32, ("quantize", "int8", 1e-60)), path)
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"old"]
