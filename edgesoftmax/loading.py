@@ -9,6 +9,10 @@ from typing import Any
 
 from .core.errors import ArgumentError
 from .core.model import Model
+from .formats.onnx import import_onnx
+from .graph.model import NetworkModel
+from .graph.network import Network
+from .graph.placement import sort_backends
 
 
 def load(
@@ -33,19 +37,14 @@ def load(
         _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None)
     if suffix == ".tflite":
         _refuse("a network or an .onnx file", optimize=not optimize, profile=profile)
-        if backends is not None and "cpu" not in backends:
+        if backends is not None and "cpu" not in sort_backends(backends)[0]:
             raise ArgumentError(f'a .tflite file runs on the cpu backend; add "cpu" to backends, {backends!r}')
         from .tflite.model import TfliteModel
 
         return TfliteModel(source, mode=mode, threads=threads)
 
-    from .graph.model import NetworkModel
-    from .graph.network import Network
-
     _refuse("a .tflite file", mode=mode != "accurate")
     if suffix == ".onnx":
-        from .formats.onnx import import_onnx
-
         source = import_onnx(source, inputs=inputs, outputs=outputs)
     elif not isinstance(source, Network):
         given = f"a {type(source).__name__}" if suffix is None else repr(os.fspath(source))

@@ -13,7 +13,11 @@ from .structure import Tensor
 
 
 def explain(
-    route: Route, buffers: Buffers, choices: Mapping[Tensor, Choice], kernels: Mapping[Value, str], skipped: Sequence[str]
+    route: Route,
+    buffers: Buffers,
+    choices: Mapping[Tensor, Choice],
+    kernels: Mapping[Value, str],
+    skipped: Sequence[str],
 ) -> str:
     """`kernels` are those of the latest shapes, if the model has run."""
     lines = [f"skipped backend {line}" for line in skipped]

@@ -45,7 +45,9 @@ class NetworkModel:
         usable, self._skipped = sort_backends(["cpu"] if backends is None else backends)
         self._choices = choose(graph, usable, as_threads(threads))
         self._devices = {choice.device.name: choice.device for choice in self._choices.values() if choice.device}
-        self._layouts = {home: _lay_out(graph, self._choices, self._devices.get(home)) for home in (HOST, *self._devices)}
+        self._layouts = {
+            home: _lay_out(graph, self._choices, self._devices.get(home)) for home in (HOST, *self._devices)
+        }
         self._schedule = lru_cache(SCHEDULE_CACHE_SIZE)(partial(_schedule, self._layouts, self._choices, threads))
         self._thread = threading.local()
         self._latest: tuple[str, Schedule | None] = HOST, None
@@ -127,7 +129,11 @@ def _lay_out(graph: Graph, choices: Mapping[Tensor, Choice], home: Device | None
 
 
 def _schedule(
-    layouts: Mapping[str, tuple[Route, Buffers]], choices: Mapping[Tensor, Choice], threads: int, home: str, shapes: Shapes
+    layouts: Mapping[str, tuple[Route, Buffers]],
+    choices: Mapping[Tensor, Choice],
+    threads: int,
+    home: str,
+    shapes: Shapes,
 ) -> Schedule:
     steps, buffers = layouts[home]
     symbols = {

@@ -62,7 +62,9 @@ def test_no_version_of_an_operator_has_an_attribute_that_we_overlook():
         if versions and min(versions) <= schema.since_version <= registry.NEWEST_OPSET:
             assert set(schema.attributes) <= READ | WITHOUT_EFFECT, (schema.name, schema.since_version)
             checked.add((schema.name, schema.since_version))
-    registered = {(name, since) for (domain, name), known in registry.CONVERTERS.items() if not domain for since in known}
+    registered = {
+        (name, since) for (domain, name), known in registry.CONVERTERS.items() if not domain for since in known
+    }
     assert registered <= checked
 
 

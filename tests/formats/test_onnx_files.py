@@ -44,7 +44,15 @@ def test_external_data_is_read_from_inside_the_folder_only(tmp_path):
     assert_same(es.load(path).run(sample(F32))["y"], 2 * sample(F32))
     with pytest.raises(es.ArgumentError, match="pass the model's path"):
         es.import_onnx(onnx.load(path, load_external_data=False))
-    for location in ("../outside.bin", "../model.bin", tmp_path / "outside.bin", "link.bin", "up/outside.bin", "", "no"):
+    for location in (
+        "../outside.bin",
+        "../model.bin",
+        tmp_path / "outside.bin",
+        "link.bin",
+        "up/outside.bin",
+        "",
+        "no",
+    ):
         with pytest.raises(es.ArgumentError, match="inside the model's folder"):
             es.load(with_external_constant(folder, location))
     for offset, dims in [(5, ()), (-4, ()), (0, (2**28,))]:
@@ -64,12 +72,16 @@ def test_the_limits_on_bytes_and_nodes(tmp_path, monkeypatch):
 
 
 def doubling(operator, start, **attributes):
-    return [node(operator, f"{start}{'_' * n},{start}{'_' * n}", start + "_" * (n + 1), **attributes) for n in range(60)]
+    return [
+        node(operator, f"{start}{'_' * n},{start}{'_' * n}", start + "_" * (n + 1), **attributes) for n in range(60)
+    ]
 
 
 def grouped(shape, **attributes):
     constants = {"i": np.int64([[0], [1]]), "b": np.float64(1)}
-    model = make_model([node("ScatterLogSoftmax", "x,i,b", "y", domain="edgesoftmax", **attributes)], shape, **constants)
+    model = make_model(
+        [node("ScatterLogSoftmax", "x,i,b", "y", domain="edgesoftmax", **attributes)], shape, **constants
+    )
     model.opset_import.add(domain="edgesoftmax", version=1)
     return model
 
@@ -85,7 +97,10 @@ BOMBS = {
     "short constant": (scaling_model(dims=[2**28], float_data=[1]), "cannot be read"),
     "reshape": (make_model([node("Reshape", "x,s", "y")], s=np.int64([HUGE])), "limit"),
     "concat": (make_model([*doubling("Concat", "s", axis=0), node("Reshape", f"x,{LAST}", "y")], s=[1]), "limit"),
-    "powers": (make_model([node("Shape", "x", "s"), *doubling("Mul", "s"), node("Reshape", f"x,{LAST}", "y")]), "limit"),
+    "powers": (
+        make_model([node("Shape", "x", "s"), *doubling("Mul", "s"), node("Reshape", f"x,{LAST}", "y")]),
+        "limit",
+    ),
     "cut after a growing rank": (cut_at_the_end(doubling("Gather", "s"), s=[[0]]), "does not tell"),
     "cut after a long shape": (
         cut_at_the_end([*doubling("Concat", "s", axis=0)[:40], node("Reshape", f"x,{LAST[:41]}", LAST)], s=[1]),
@@ -164,7 +179,9 @@ def edit_fields(content, rng):
             target.input[rng.integers(3) :] = [pick(names) for _ in range(rng.integers(3))]
         elif kind == 2:
             name = pick(["axis", "to", "start", "dim", "dim_size", "allowzero", "output_dtype", "perm", "axes"])
-            target.attribute.insert(0, onnx.helper.make_attribute(name, [number] if name in ("perm", "axes") else number))
+            target.attribute.insert(
+                0, onnx.helper.make_attribute(name, [number] if name in ("perm", "axes") else number)
+            )
         elif kind == 3 and graph.initializer:
             constant = pick(graph.initializer)
             values = np.full(pick([(), (0,), (1,), (3,), (2, 2)]), number).astype(pick(["f4", "i8", "i1", "?", "f8"]))

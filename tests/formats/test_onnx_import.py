@@ -109,7 +109,10 @@ def test_glue(name):
 
 
 def test_old_opsets_keep_axes_in_attributes():
-    compare(make_model([node("Unsqueeze", "x", "a", axes=[4, 0]), node("Squeeze", "a", "y", axes=[0])], opset=11), sample(F32))
+    compare(
+        make_model([node("Unsqueeze", "x", "a", axes=[4, 0]), node("Squeeze", "a", "y", axes=[0])], opset=11),
+        sample(F32),
+    )
 
 
 def test_onnxs_own_upgrade_of_an_old_softmax_is_one_layer_again():

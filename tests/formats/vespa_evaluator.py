@@ -9,7 +9,11 @@ import re
 import numpy as np
 
 TOKEN = re.compile(r"\s*(\d+(?:\.\d*)?(?:[eE][+-]?\d+)?(?![\w@$])|[\w@][\w@$]*|==|[-+*/(),<>])", re.ASCII)
-OPERATORS = [{"==": np.equal, "<": np.less, ">": np.greater}, {"+": np.add, "-": np.subtract}, {"*": np.multiply, "/": np.divide}]
+OPERATORS = [
+    {"==": np.equal, "<": np.less, ">": np.greater},
+    {"+": np.add, "-": np.subtract},
+    {"*": np.multiply, "/": np.divide},
+]
 FUNCTIONS = {"exp": np.exp, "log": np.log, "floor": np.floor, "if": np.where}
 AGGREGATORS = {"max": np.max, "sum": np.sum}
 
@@ -31,7 +35,9 @@ def tensor(names, array):
 def join(function, *tensors):
     """Cells meet by the names of their dimensions."""
     names = tuple(sorted({name for own, _ in tensors for name in own}))
-    cells = [np.expand_dims(array, [axis for axis, name in enumerate(names) if name not in own]) for own, array in tensors]
+    cells = [
+        np.expand_dims(array, [axis for axis, name in enumerate(names) if name not in own]) for own, array in tensors
+    ]
     return names, function(*cells)
 
 

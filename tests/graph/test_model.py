@@ -165,6 +165,7 @@ def test_load_gives_a_tflite_file_the_same_interface(tmp_path):
         (chain(F32), {"backends": ["gpu"]}, "'gpu' is unknown"),
         ("a.tflite", {"profile": True}, "profile applies only"),
         ("a.tflite", {"backends": ["reference"]}, 'add "cpu"'),
+        ("a.tflite", {"backends": ["nope", "cpu"]}, "'nope' is unknown"),
         ("a.onnx", {}, "cannot read a.onnx"),
         ("a.pkl", {}, "ends in .onnx or .tflite"),
         (7, {}, "cannot load a int"),

@@ -22,7 +22,11 @@ INDEX = np.array([2, 0, 0, 1, 2, 2, 5, 0, 1, 1])
         (F32, [("reshape", (-1, 10))], es.TensorInfo((None, 10), "float32")),
         (F32, [("reshape", (2, 60))], es.TensorInfo((2, 60), "float32")),
         (PER_CHANNEL, [("transpose", (1, 0, 2))], es.TensorInfo((2, None, 10), "int8", [0.1, 0.2], [1, -2], 0)),
-        (PER_CHANNEL, [("reshape", (None, 1, 2, 5, 2))], es.TensorInfo((None, 1, 2, 5, 2), "int8", [0.1, 0.2], [1, -2], 2)),
+        (
+            PER_CHANNEL,
+            [("reshape", (None, 1, 2, 5, 2))],
+            es.TensorInfo((None, 1, 2, 5, 2), "int8", [0.1, 0.2], [1, -2], 2),
+        ),
     ],
 )
 def test_types_and_shapes_are_inferred(info, steps, expected):

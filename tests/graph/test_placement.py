@@ -29,7 +29,9 @@ class FakeBackend:
 
     def why_unsupported(self, operation):
         descriptor = operation.descriptor
-        return None if isinstance(descriptor, SoftmaxDescriptor) and descriptor.log == self.takes_log else "not its kind"
+        return (
+            None if isinstance(descriptor, SoftmaxDescriptor) and descriptor.log == self.takes_log else "not its kind"
+        )
 
     def create_workload(self, operation):
         return FakeWorkload(get_backend("reference").create_workload(operation), self)
