@@ -23,5 +23,5 @@ def dtype_of(code: int) -> DType:
     for name, known in _CODES.items():
         if known == code:
             return as_dtype(name)
-    given = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code  # type: ignore[arg-type]
+    given = TensorProto.DataType.Name(code) if code in TensorProto.DataType.values() else code
     raise ArgumentError(f"the ONNX type {given} is not supported; use one of {', '.join(_CODES)}")
