@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
@@ -16,16 +15,14 @@ from ..core.errors import ArgumentError, BackendError, Error, OutOfMemoryError
 from ..core.model import name_inputs
 from ..core.qtensor import label
 from ..core.tensor_info import TensorInfo, quantization_of
-from .builder import TENSOR_TYPES
 from .delegate import delegate_path
 from .flatbuffer import Table
 from .interpreter import describe_interpreter, import_interpreter
-from .model_file import read_model_file
-from .tensors import Details, as_input, by_name, info_of
+from .model_file import builtin_codes, read_model_file
+from .placement import describe_placement
+from .tensors import as_input, by_name, info_of
 
-_OUR_OPERATORS = ("SOFTMAX", "LOG_SOFTMAX")
-_CONTROL_FLOW = {"IF", "WHILE"}
-_TYPE_NAMES = {code: name for name, code in TENSOR_TYPES.items()}
+_RESHAPE, _SHAPE, _RANK = 22, 77, 110  # builtin codes
 
 
 class TfliteModel:
@@ -47,8 +44,10 @@ class TfliteModel:
             self._interpreter = tflite.Interpreter(
                 model_content=content, experimental_delegates=[delegate], num_threads=self._threads
             )
-            self._read_graph(model["subgraphs"][0]["tensors"])
+            self._read_ends()
+            self._placement = describe_placement(self._interpreter, model["subgraphs"][0])
             self._interpreter.allocate_tensors()
+        self._reshapes_by_value = _reshapes_by_value(model)
         self._lock = threading.Lock()
 
     @property
@@ -79,8 +78,7 @@ class TfliteModel:
         lines += [f"output {name!r}: {info}" for name, info in self._outputs.items()]
         return "\n".join(lines + self._placement)
 
-    def _read_graph(self, tensors: list[Table]) -> None:
-        """Call before allocating, which would bring in XNNPACK's nodes."""
+    def _read_ends(self) -> None:
         inputs, outputs = (
             by_name(self._interpreter.get_input_details()),
             by_name(self._interpreter.get_output_details()),
@@ -90,10 +88,13 @@ class TfliteModel:
         self._input_indices = {name: details["index"] for name, details in inputs.items()}
         self._output_indices = {name: details["index"] for name, details in outputs.items()}
         self._shapes = {details["index"]: tuple(details["shape"]) for details in inputs.values()}
-        self._placement = _describe_placement(self._interpreter._get_ops_details(), tensors)
 
     def _resize(self, shapes: dict[int, tuple[int, ...]]) -> None:
-        if shapes != self._shapes:
+        if self._reshapes_by_value:
+            # LiteRT 2.4 keeps the first run's shapes behind such a RESHAPE, until an input changes its size.
+            for index, shape in shapes.items():
+                self._interpreter.resize_tensor_input(index, (*shape, 1))
+        if self._reshapes_by_value or shapes != self._shapes:
             self._shapes = {}  # so that the next run tries again if this fails
             for index, shape in shapes.items():
                 self._interpreter.resize_tensor_input(index, shape)
@@ -112,36 +113,14 @@ def _reported(kind: type[Error], context: str) -> Iterator[None]:
         raise kind(f"{context}: {' '.join(str(error).split())}") from error
 
 
-def _describe_placement(nodes: list[Details], tensors: list[Table]) -> list[str]:
-    """A line for each node of the softmax family, and one for the rest."""
-    ours = _delegated(nodes)
-    lines = []
-    others: Counter[str] = Counter()
-    for node in nodes:
-        if node["index"] in ours:
-            types = " to ".join(_TYPE_NAMES[tensors[node[end][0]]["type"]] for end in ("inputs", "outputs"))
-            lines.append(f"node {node['index']} {node['op_name']}, {types}: edgesoftmax")
-        elif node["op_name"] in _OUR_OPERATORS:
-            lines.append(f"node {node['index']} {node['op_name']}: the interpreter, since the delegate declined it")
-        elif node["op_name"] != "DELEGATE":
-            others[node["op_name"]] += 1
-    if not lines:
-        lines.append("the main graph has no SOFTMAX or LOG_SOFTMAX")
-    if others:
-        lines.append("the interpreter runs " + ", ".join(f"{count} {name}" for name, count in others.items()))
-    if _CONTROL_FLOW & others.keys():
-        lines.append("the delegate also takes nodes inside IF and WHILE, which are not listed")
-    return lines
-
-
-def _delegated(nodes: list[Details]) -> set[int]:
-    """The interpreter keeps the nodes that a DELEGATE replaced: they lie between its inputs and its outputs."""
-    candidates = [node for node in nodes if node["op_name"] in _OUR_OPERATORS]
-    found = set()
-    for partition in (node for node in nodes if node["op_name"] == "DELEGATE"):
-        made_inside = set(partition["outputs"])
-        for node in reversed(candidates):
-            if made_inside.intersection(node["outputs"]):
-                found.add(node["index"])
-                made_inside |= set(node["inputs"]) - set(partition["inputs"])
-    return found
+def _reshapes_by_value(model: Table) -> bool:
+    """Whether the values of an input, and not just its shape, can reach the shape operand of a RESHAPE."""
+    codes, graph = builtin_codes(model), model["subgraphs"][0]
+    varying = set(graph["inputs"].tolist())
+    for node in graph["operators"]:
+        code, inputs = codes[node["opcode_index"]], node["inputs"].tolist()
+        if code == _RESHAPE and varying.intersection(inputs[1:]):
+            return True
+        if code not in (_SHAPE, _RANK) and varying.intersection(inputs):
+            varying.update(node["outputs"].tolist())
+    return False

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ..core.arguments import MAX_RANK
 from ..core.errors import ArgumentError
+from .builder import TENSOR_TYPES
 from .flatbuffer import Schema, Table, Union, read_flatbuffer
 
 MAX_FILE_BYTES = 2**31 - 2  # the reach of a FlatBuffer's offsets
@@ -75,6 +76,7 @@ _MODEL: Schema = {
     "signatures": [{"inputs": [_NAMED_INDEX], "outputs": [_NAMED_INDEX], "key": str, "tag": "B", "subgraph": "I"}],
 }
 
+TYPE_NAMES = {code: name for name, code in TENSOR_TYPES.items()}
 # By TensorType. Any other counts as one byte.
 _ITEM_BYTES = {0: 4, 1: 2, 2: 4, 4: 8, 7: 2, 8: 8, 10: 8, 11: 16, 12: 8, 15: 4, 16: 2, 18: 2}
 _OMITTED = -1  # in place of an optional input
@@ -110,6 +112,11 @@ def read_model_file(path: str | os.PathLike[str]) -> ModelFile:
     return ModelFile(content, model)
 
 
+def builtin_codes(model: Table) -> list[int]:
+    """The BuiltinOperator of each `opcode_index`. Old files have only the one-byte field."""
+    return [max(code["deprecated_builtin_code"], code["builtin_code"]) for code in model["operator_codes"]]
+
+
 def check_size(what: str, shape: Sequence[int], item_bytes: int) -> None:
     if len(shape) > MAX_RANK:
         raise ArgumentError(f"{what} has {len(shape)} dimensions; the limit is {MAX_RANK}")
@@ -124,7 +131,7 @@ def _check_indices(model: Table, file_bytes: int) -> None:
     _require_below(len(model["subgraphs"]), [0, *(each["subgraph"] for each in model["signatures"])], "subgraph")
     _require_below(len(model["buffers"]), [entry["index"] for entry in model["metadata"]], "buffer")
     _require_below(file_bytes + 1, [buffer["offset"] + buffer["size"] for buffer in model["buffers"]], "byte")
-    codes = [max(code["deprecated_builtin_code"], code["builtin_code"]) for code in model["operator_codes"]]
+    codes = builtin_codes(model)
     for graph in model["subgraphs"]:
         _require_below(len(codes), [node["opcode_index"] for node in graph["operators"]], "operator")
         used = [*graph["inputs"].tolist(), *graph["outputs"].tolist()]

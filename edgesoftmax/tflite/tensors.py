@@ -58,7 +58,10 @@ def as_input(name: str, value: Any, info: TensorInfo) -> HostArray:
             "pass its .dequantize()"
         )
     if wanted is not None and is_float(array.dtype):
-        array = to_stored(array.astype(np.float64), info.dtype, wanted)
+        reals = array.astype(np.float64)
+        if np.isnan(reals).any():
+            raise ArgumentError(f"{argument} holds a NaN, which {info.dtype} cannot store; replace it")
+        array = to_stored(reals, info.dtype, wanted)
     elif not same_type and (wanted is not None or not _converts(array, info.dtype)):
         also = "" if wanted is None else ", or floats to be quantized"
         raise ArgumentError(f"{argument} is {array.dtype}, but the model takes {info.dtype}{also}")

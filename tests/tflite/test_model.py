@@ -96,6 +96,7 @@ def test_a_scale_need_only_agree_as_float32(load):
         (np.zeros((1, 12), np.uint8), "is uint8, but the model takes int8, or floats"),
         (np.zeros((1, 12), np.int64), "is int64"),
         (es.QTensor(np.zeros((1, 12), np.int8), 0.5, -3), "pass its .dequantize"),
+        (np.full((1, 12), np.nan), "holds a NaN"),
         ({"logits": np.zeros((1, 12))}, "'x' is missing"),
     ],
 )
@@ -124,14 +125,28 @@ def test_integer_inputs_repeated_names_and_recovery_from_a_failed_run(load):
     assert_contract(model.run({"x": x.ravel(), "x#1": [3, 4]})["y"], x, "softmax")
 
 
+def test_a_shape_that_comes_from_an_inputs_values_is_followed_on_each_run(load):
+    graph, x = builder.Graph(), logits("int8", (4, 8))
+    source = es.TensorInfo(x.shape, "int8", x.scale, x.zero_point)
+    copy = graph.node(builder.QUANTIZE, [graph.input(source, "x")], source)  # which RESHAPE may share
+    reshaped = graph.node(builder.RESHAPE, [copy, graph.input(es.TensorInfo((2,), "int32"), "shape")], source)
+    model = load(graph.serialize([graph.softmax(reshaped, result_info("softmax", x), name="y")]))
+    for shape in (4, 8), (8, 4), (8, 4), (16, 2):
+        y = model.run({"x": x, "shape": shape})["y"]
+        assert_contract(y, es.QTensor(x.data.reshape(shape), x.scale, x.zero_point), "softmax")
+
+
 def test_explain_places_each_node(load):
     graph, info = builder.Graph(), es.TensorInfo((1, 5), "float32")
     declined = graph.softmax(graph.node(builder.RELU, [graph.input(info)], info), info, beta=1e-35)
-    model = load(graph.serialize([graph.softmax(graph.softmax(declined, info), info, log=True)]))
+    last = graph.softmax(graph.softmax(declined, info), info, log=True)
+    graph.softmax(declined, info)
+    model = load(graph.serialize([last]))
     assert model.explain().splitlines()[3:] == [
-        "node 1 SOFTMAX: the interpreter, since the delegate declined it",
+        "node 1 SOFTMAX: the interpreter; the delegate's option verbose says why it declined",
         "node 2 SOFTMAX, float32 to float32: edgesoftmax",
         "node 3 LOG_SOFTMAX, float32 to float32: edgesoftmax",
+        "node 4 SOFTMAX: no output depends on it",
         "the interpreter runs 1 RELU",
     ]
 
