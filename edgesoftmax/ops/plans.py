@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,8 +60,7 @@ class Plan:
             if result is not None:
                 return result
         steps, result = self._prepare(values, out, mask, stream, bound=False)
-        for step in steps:
-            step()
+        _run_all(steps)
         return result
 
     def bind(self, *values: Any, out: Any = None, mask: Any = None, stream: Any = None) -> Callable[[], Any]:
@@ -69,10 +69,13 @@ class Plan:
         The call keeps the buffers alive and has its own workspace, so give each thread its own.
         """
         steps, result = self._prepare(values, out, mask, stream, bound=True)
-        run = steps[0] if len(steps) == 1 else lambda: [each() for each in steps]
+        run = steps[0] if len(steps) == 1 else partial(_run_all, steps)
 
         def step() -> Any:
-            run()
+            try:
+                run()
+            except MemoryError as error:
+                raise _out_of_memory(error) from error
             return result
 
         return step
@@ -171,7 +174,19 @@ def allocate(shape: tuple[int, ...], dtype: DType) -> HostArray:
     try:
         return np.empty(shape, dtype)
     except MemoryError as error:
-        raise OutOfMemoryError(str(error)) from error
+        raise _out_of_memory(error) from error
+
+
+def _run_all(steps: Sequence[Step]) -> None:
+    try:
+        for step in steps:
+            step()
+    except MemoryError as error:
+        raise _out_of_memory(error) from error
+
+
+def _out_of_memory(error: MemoryError) -> OutOfMemoryError:
+    return OutOfMemoryError(str(error) or "out of memory")
 
 
 def refuse_overlaps(inputs: Sequence[HostArray], outputs: Sequence[HostArray], mask: HostArray | None) -> None:

@@ -111,14 +111,17 @@ void encode_block(const es_tensor_info *info, void *tensor, block where, const r
   }
 }
 
-/* Infinities keep their meaning whatever the sign, so only finite values take it. */
-static void apply_sign(real *values, size_t count, real sign) {
+/* Negates the finite values, or for a beta of 0 clears them; infinities keep their meaning. It
+ * works on the bits, since arithmetic could flush a denormal that top-k must rank. */
+static void apply_sign(real *values, size_t count, bool negate) {
+  const real_bits sign = (real_bits)1 << (ES_REAL_BITS - 1), kept = negate ? ~(real_bits)0 : 0;
   size_t i = 0;
   for (; i + LANES <= count; i += LANES) {
     vreal v = v_load(values + i);
-    v_store(values + i, v_select(v_equal(v - v, v_set(0)), v * v_set(sign), v));
+    v_store(values + i,
+            v_select(v_equal(v - v, v_set(0)), v_from_bits((v_bits(v) ^ sign) & kept), v));
   }
-  for (; i < count; i++) values[i] = isfinite(values[i]) ? values[i] * sign : values[i];
+  for (; i < count; i++) values[i] = !isfinite(values[i]) ? values[i] : negate ? -values[i] : 0;
 }
 
 static void apply_mask(const es_mask_view *mask, size_t first, size_t count, const real *from,
@@ -141,7 +144,7 @@ void stage_block(const es_job *job, block where, real *buffer) {
   if (beta > 0 && !job->mask) return;
   for (size_t line = 0; line < where.lines; line++, buffer += where.pitch) {
     size_t first = where.first + line * where.stride;
-    if (beta <= 0) apply_sign(buffer, where.count, beta ? -1 : 0);
+    if (beta <= 0) apply_sign(buffer, where.count, beta < 0);
     if (job->mask)
       apply_mask(job->mask, first, where.count,
                  mask_copies ? (const real *)job->input + first : buffer, buffer, -INFINITY);

@@ -60,38 +60,76 @@ static void sink(entry *heap, size_t count, size_t at, entry e) {
   heap[at] = e;
 }
 
+/* A logit that at least k of `values` pass, and few more than k: the k-th best of the maxima of
+ * GROUPS interleaved groups, found by bisection. It spares the heap most of its insertions. */
+static real estimate_bar(const real *values, size_t count, size_t k) {
+  enum { GROUPS = 128, VECTORS = GROUPS / LANES };
+  if (k < 4 || 4 * k > 3 * GROUPS || count < 4 * GROUPS) return -INFINITY;
+  vreal maxima[VECTORS], top = v_set(NO_PIVOT), negated_bottom = top;
+  for (size_t i = 0; i < VECTORS; i++) {
+    maxima[i] = largest_of((logits){REAL_TYPE, values + i * LANES, GROUPS, count / GROUPS},
+                           v_set(NO_PIVOT));
+    top = v_max(top, maxima[i]);
+    negated_bottom = v_max(negated_bottom, v_set(0) - maxima[i]);
+  }
+  real bar = -INFINITY, low = -v_reduce_max(negated_bottom), high = v_reduce_max(top);
+  for (int round = 0; round < 6; round++) {
+    const real middle = low / 2 + high / 2;
+    vbits above = {0};
+    for (size_t i = 0; i < VECTORS; i++) above = v_tally(above, v_less(v_set(middle), maxima[i]));
+    if (v_reduce_sum(v_from_counts(above)) >= (real)k)
+      bar = low = middle;
+    else
+      high = middle;
+  }
+  return bar;
+}
+
+/* The position, from `i` on, of the next vector that may hold a logit above `bar`. */
+INLINE size_t skip_below(real bar, const real *values, size_t i, size_t count) {
+  if (!vectors_can_order(bar)) return i;
+  const vreal v = v_set(bar);
+  while (i + BUNDLE_LANES <= count &&
+         !v_any(v_less(v, largest_of((logits){REAL_TYPE, values + i, LANES, BUNDLE}, v))))
+    i += BUNDLE_LANES;
+  while (i + LANES <= count && !v_any(v_less(v, v_load(values + i)))) i += LANES;
+  return i;
+}
+
 void offer(ranking *best, const real *values, size_t step, size_t first, size_t count) {
   entry *heap = best->entries;
   const size_t k = best->k;
-  size_t i = 0;
-  if (best->count < k) {
-    for (; i < count && best->count < k; i++)
-      heap[best->count++] = (entry){load_as(REAL_TYPE, values, i * step), first + i};
-    if (best->count < k) return;
-    for (size_t at = k / 2; at-- > 0;) sink(heap, k, at, heap[at]);
-  }
-  while (i < count) {
-    if (step == 1) {
-      const vreal bar = v_set(heap[0].logit);
-      while (i + BUNDLE_LANES <= count &&
-             !v_any(v_less(bar, largest_of((logits){REAL_TYPE, values + i, LANES, BUNDLE}, bar))))
-        i += BUNDLE_LANES;
-      while (i + LANES <= count && !v_any(v_less(bar, v_load(values + i)))) i += LANES;
+  size_t filled = best->count;
+  real bar = filled == k            ? heap[0].logit
+             : !filled && step == 1 ? estimate_bar(values, count, k)
+                                    : -INFINITY;
+  for (size_t i = 0; i < count;) {
+    const bool takes_all = filled < k && bar == -INFINITY;
+    if (step == 1 && !takes_all) i = skip_below(bar, values, i, count);
+    for (const size_t stop = es_min(count, i + LANES); i < stop; i++) {
+      const entry e = {load_as(REAL_TYPE, values, i * step), first + i};
+      if (!(e.logit > bar) && !(takes_all && filled < k)) continue;
+      if (filled == k) {
+        sink(heap, k, 0, e);
+      } else {
+        heap[filled++] = e;
+        if (filled < k) continue;
+        for (size_t at = k / 2; at-- > 0;) sink(heap, k, at, heap[at]);
+      }
+      bar = heap[0].logit;
     }
-    for (size_t stop = step == 1 ? es_min(count, i + LANES) : count; i < stop; i++) {
-      real logit = load_as(REAL_TYPE, values, i * step);
-      if (logit > heap[0].logit) sink(heap, k, 0, (entry){logit, first + i});
-    }
   }
+  best->count = filled;
 }
 
-/* A row without a distribution has no order but that excluded entries come last. */
-static void rank_without_distribution(const es_job *job, size_t row, ranking *best) {
+void rank_again(const es_job *job, size_t row, ranking *best, bool has_order) {
   real values[RESCAN];
   best->count = 0;
-  for (size_t at = 0; at < job->plan->descriptor.length && could_rank(best, 0); at += RESCAN) {
+  for (size_t at = 0; at < job->plan->descriptor.length && (has_order || could_rank(best, 0));
+       at += RESCAN) {
     const size_t count = rescan(job, row, at, values);
-    for (size_t i = 0; i < count; i++) values[i] = values[i] == -INFINITY ? values[i] : 0;
+    for (size_t i = 0; !has_order && i < count; i++)
+      values[i] = values[i] == -INFINITY ? values[i] : 0;
     offer(best, values, 1, at, count);
   }
 }
@@ -100,7 +138,7 @@ void write_top_k(const es_job *job, size_t row, ranking *best, real rest, real l
   const es_descriptor *d = &job->plan->descriptor;
   const bool log = d->op == ES_LOG_TOP_K, undefined = isnan(log_sum);
   entry *sorted = best->entries;
-  if (undefined) rank_without_distribution(job, row, best);
+  if (undefined) rank_again(job, row, best, false);
   for (size_t end = d->k; end-- > 1;) {
     const entry worst = sorted[0];
     sink(sorted, end, 0, sorted[end]);

@@ -25,9 +25,23 @@ typedef struct ranking {
 #define offer ES_NAME(offer)
 void offer(ranking *best, const real *values, size_t step, size_t first, size_t count);
 
-static inline bool could_rank(const ranking *best, real logit) {
-  return best->count < best->k || logit > best->entries[0].logit;
+/* armv7's NEON always takes denormals for 0, so vectors cannot order logits that near it. */
+static inline bool vectors_can_order(real logit) {
+#if defined(ES_SIMD_NEON) && !defined(__aarch64__)
+  return !(fabsf(logit) < FLT_MIN);
+#else
+  return (void)logit, true;
+#endif
 }
+
+static inline bool could_rank(const ranking *best, real logit) {
+  return best->count < best->k || logit > best->entries[0].logit || !vectors_can_order(logit);
+}
+
+/* Ranks a row from the input, one entry at a time. Unless it `has_order`, only that excluded
+ * entries come last. */
+#define rank_again ES_NAME(rank_again)
+void rank_again(const es_job *job, size_t row, ranking *best, bool has_order);
 
 /* Sorts a row's ranking into the outputs. */
 #define write_top_k ES_NAME(write_top_k)

@@ -133,9 +133,11 @@ static void write_winners(const tile *t, tallies rows, size_t lanes, entry *spar
   }
   encode_block(&job->plan->output, job->output, flat_block(t->row, t->rows), rows.lost);
   for (size_t i = 0; i < t->rows; i++) {
-    const int64_t index = (int32_t)rows.factors[i];
+    ranking best = {spare, 1, 0};
+    if (!vectors_can_order(rows.pivots[i])) rank_again(job, t->row + i, &best, true);
+    const int64_t index = best.count ? (int64_t)spare->index : (int32_t)rows.factors[i];
     memcpy((char *)job->indices + (t->row + i) * sizeof index, &index, sizeof index);
-    if (isnan(rows.lost[i])) write_top_k(job, t->row + i, &(ranking){spare, 1, 0}, NAN, NAN);
+    if (isnan(rows.lost[i])) write_top_k(job, t->row + i, &best, NAN, NAN);
   }
 }
 
