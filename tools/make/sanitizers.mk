@@ -13,7 +13,7 @@ ASAN_RUNTIME = $(shell $(CLANG) -print-file-name=libclang_rt.asan-$(shell uname 
 build_variant = export PATH="$(abspath $(VENV))/bin:$$PATH"; \
   cmake -S . -B build/$1 -G Ninja --log-level=WARNING -DEDGESOFTMAX_PYTHON=ON -DPython_EXECUTABLE="$(PYTHON)" $2 && \
   ninja -C build/$1 --quiet edgesoftmax edgesoftmax_static cpu_ffi
-sanitized = -DCMAKE_C_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=Sanitized -DCMAKE_C_FLAGS="-O1 -gline-tables-only $1"
+checked = -DCMAKE_C_COMPILER=$(CLANG) -DCMAKE_BUILD_TYPE=Checked -DCMAKE_C_FLAGS="-O1 -gline-tables-only $1"
 
 # $(call link_program,PROGRAM,VARIANT,FLAGS) builds tests/native/PROGRAM.c against that variant.
 link_program = $(CLANG) -std=gnu11 -O1 -g -Wall -Wextra -Werror -I. -Inative/include $3 \
@@ -24,7 +24,7 @@ link_program = $(CLANG) -std=gnu11 -O1 -g -Wall -Wextra -Werror -I. -Inative/inc
 # One build serves the tests and the fuzzer: the coverage counters cost little.
 ASAN_WITH_COVERAGE := $(ASAN) -fsanitize-coverage=inline-8bit-counters,pc-table
 asan-library: $(VENV)/tools
-	$(call build_variant,asan,$(call sanitized,$(ASAN_WITH_COVERAGE)))
+	$(call build_variant,asan,$(call checked,$(ASAN_WITH_COVERAGE)))
 
 FAILING_CALLS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=pthread_create
 test-asan: asan-library ## Run the case table and failed allocations under AddressSanitizer and UBSan
@@ -34,14 +34,14 @@ test-asan: asan-library ## Run the case table and failed allocations under Addre
 	  --capture=sys tests/dense/test_table.py tests/native/test_statuses.py $(PYTEST_ARGS)
 
 test-tsan: $(VENV)/tools ## Run the pool and shared plans under ThreadSanitizer
-	$(call build_variant,tsan,$(call sanitized,$(TSAN)) $(SCALAR_ONLY))
+	$(call build_variant,tsan,$(call checked,$(TSAN)) $(SCALAR_ONLY))
 	$(call link_program,shared_plans,tsan,$(TSAN))
 	TSAN_OPTIONS=halt_on_error=1 build/tsan/shared_plans
 
 fuzz: asan-library ## Fuzz the C interface for FUZZ_RUNS inputs from FUZZ_SEED
 	$(call link_program,fuzz_interface,asan,$(ASAN) -fsanitize=fuzzer)
 	build/asan/fuzz_interface -seed=$(FUZZ_SEED) -runs=$(FUZZ_RUNS) -max_len=400 -len_control=0 \
-	  -verbosity=0 -print_final_stats=1 -artifact_prefix=build/asan/
+	  -use_cmp=0 -verbosity=0 -print_final_stats=1 -artifact_prefix=build/asan/
 
 test-full: fuzz-full
 fuzz-full:

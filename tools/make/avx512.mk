@@ -1,0 +1,8 @@
+# Runs the AVX-512 kernels on a CPU that has only AVX2. On Debian this needs clang-19 and libsimde-dev.
+EMULATED_AVX512 := -DCMAKE_PROJECT_INCLUDE="$(abspath tests/native/simde/emulate_avx512.cmake)"
+
+.PHONY: test-avx512
+test-avx512: $(VENV)/tools ## Run the case table on the AVX-512 kernels through SIMDe
+	$(call build_variant,avx512,$(call checked,) $(EMULATED_AVX512))
+	PYTHONPATH=build/avx512 EDGESOFTMAX_ISA=avx512 $(PYTHON) -m pytest -q -n auto -k "not reference" \
+	  tests/dense/test_table.py tests/dense/test_same_bits.py tests/native/test_guard_pages.py $(PYTEST_ARGS)
