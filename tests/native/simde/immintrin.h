@@ -1,5 +1,6 @@
 /* Stands in for <immintrin.h>, so that simd/avx512.h runs on a CPU with only AVX2. SIMDe does most
- * intrinsics. The rest are written here from Intel's descriptions, on 256-bit halves or on lanes. */
+ * intrinsics. The rest are written here from Intel's descriptions, on 256-bit halves or on lanes.
+ */
 #include_next <immintrin.h>
 
 #ifndef ES_TESTS_IMMINTRIN_H
@@ -10,6 +11,10 @@
 #define SIMDE_X86_AVX512DQ_ENABLE_NATIVE_ALIASES
 #define SIMDE_X86_AVX512VL_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
+
+/* SIMDe's alias is a macro with parameters, which would split a compound literal at its commas. */
+#undef _mm512_permutexvar_epi32
+#define _mm512_permutexvar_epi32 simde_mm512_permutexvar_epi32
 
 typedef union halves {
   simde__m512 floats;
