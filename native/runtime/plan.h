@@ -2,6 +2,7 @@
 #ifndef ES_RUNTIME_PLAN_H
 #define ES_RUNTIME_PLAN_H
 
+#include "groups.h"
 #include "mask.h"
 #include "types.h"
 
@@ -41,6 +42,7 @@ typedef struct es_kernel {
 struct es_plan {
   es_descriptor descriptor; /* with `isa` and `threads` settled */
   es_tensor_info input, output;
+  es_survey survey; /* of descriptor.groups, which may be read only until `prepare` returns */
   const es_kernel *kernel;
   void *state;
   size_t input_slab, output_slab; /* bytes for each unit of `outer` */

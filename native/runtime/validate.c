@@ -54,8 +54,18 @@ static bool slab_fits(size_t length, size_t inner, es_type type, size_t *bytes) 
   return true;
 }
 
+static es_status check_groups(const es_descriptor *d, es_plan *plan) {
+#ifdef ES_SMALL
+  (void)plan;
+  return d->groups ? ES_ERROR_UNSUPPORTED : ES_OK;
+#else
+  return d->groups ? es_survey_groups(d, &plan->survey) : ES_OK;
+#endif
+}
+
 static size_t output_length(const es_descriptor *d) {
-  return d->op == ES_LOGSUMEXP ? 1 : es_is_top_k(d->op) ? d->k : d->length;
+  if (d->op == ES_LOGSUMEXP) return d->groups ? (size_t)d->groups->count : 1;
+  return es_is_top_k(d->op) ? d->k : d->length;
 }
 
 es_status es_validate(const es_descriptor *descriptor, const es_tensor_info *input,
@@ -64,6 +74,7 @@ es_status es_validate(const es_descriptor *descriptor, const es_tensor_info *inp
   es_status status = check_descriptor(descriptor);
   if (!status) status = read_tensor(input, &plan->input);
   if (!status) status = read_tensor(output, &plan->output);
+  if (!status) status = check_groups(descriptor, plan);
   if (status) return status;
   if (!types_suit(descriptor->op, input->type, output->type)) return ES_ERROR_TYPE;
 

@@ -1,3 +1,112 @@
-#include "kernels/kernels.h"
+/* The grouped kernels. They differ only in the layout that es_organise_groups gives them. */
+#include "part.h"
+#include "simd/storage.h"
 
-const es_kernel *const ES_NAME(grouped_kernels)[] = {NULL};
+typedef struct state {
+  es_layout layout;
+  size_t count; /* logsumexp: the rows of each slab of the output */
+  real epsilon;
+  split_input split;
+  double scales[]; /* of `split`; the layout's arrays follow */
+} state;
+
+static bool accepts_any(const es_plan *plan, es_needs *needs) {
+  const es_descriptor *d = &plan->descriptor;
+  needs->state = sizeof(state) + 2 * plan->input.channels * sizeof(double) +
+                 es_layout_size(d, &plan->survey);
+  needs->thread = part_scratch_size(es_stays_scattered(d, &plan->survey) ? plan->survey.most : 0);
+  return true;
+}
+
+static bool accepts_segments(const es_plan *plan, es_needs *needs) {
+  return plan->survey.consecutive && accepts_any(plan, needs);
+}
+
+static bool accepts_scattered(const es_plan *plan, es_needs *needs) {
+  return es_stays_scattered(&plan->descriptor, &plan->survey) && accepts_any(plan, needs);
+}
+
+/* Steps have 17 bits, so their products with a 32-bit head of a scale and its tail are exact. */
+static void split_scales(const es_plan *plan, state *s) {
+  const es_tensor_info *input = &plan->input;
+  const double beta = plan->descriptor.beta, sign = (beta > 0) - (beta < 0);
+  double *heads = s->scales, *tails = heads + input->channels;
+  for (size_t i = 0; i < input->channels; i++) {
+    const double scale = sign * input->scales[i], spread_out = scale * (0x1p21 + 1);
+    heads[i] = spread_out - (spread_out - scale);
+    tails[i] = scale - heads[i];
+  }
+  s->split = (split_input){*input, *input};
+  s->split.head.scales = heads;
+  s->split.tail.scales = tails;
+}
+
+static es_status prepare(es_plan *plan) {
+  const es_descriptor *d = &plan->descriptor;
+  state *s = plan->state;
+  s->layout = es_organise_groups(d, &plan->survey, chunk_members(d->inner),
+                                 s->scales + 2 * plan->input.channels);
+  s->count = d->op == ES_LOGSUMEXP ? (size_t)d->groups->count : 0;
+  s->epsilon = (real)d->groups->epsilon;
+  split_scales(plan, s);
+  return ES_OK;
+}
+
+static size_t parts_in_slab(const es_layout *layout) { return layout->slots ? 1 : layout->parts; }
+
+/* Narrows a part from all the groups to the run with this number. */
+static void select_run(const es_layout *layout, size_t number, size_t inner, part *p) {
+  const size_t group = layout->part_starts[number], end = layout->part_starts[number + 1];
+  const size_t member = layout->starts[group];
+  p->grouping.members = layout->starts[end] - member;
+  p->grouping.groups = end - group;
+  if (p->grouping.members <= chunk_members(inner)) p->grouping.starts = layout->starts + group;
+  if (p->ids) p->ids += group;
+  if (p->order)
+    p->order += member;
+  else
+    p->first += member * inner;
+}
+
+static void run_parts(const es_job *job, size_t first, size_t end, void *scratch) {
+  const es_descriptor *d = &job->plan->descriptor;
+  const state *s = job->plan->state;
+  const es_layout *layout = &s->layout;
+  const size_t tiles = es_divide_up(d->inner, TILE), parts = parts_in_slab(layout);
+  for (size_t task = first; task < end; task++) {
+    const size_t column = task % tiles * TILE, slab = task / tiles / parts;
+    part p = {.job = job,
+              .first = slab * d->length * d->inner + column,
+              .order = layout->order,
+              .grouping = {.members = d->length,
+                           .width = es_min(TILE, d->inner - column),
+                           .slots = layout->slots,
+                           .groups = layout->groups},
+              .split = &s->split,
+              .epsilon = s->epsilon,
+              .ids = layout->ids,
+              .result = slab * s->count * d->inner + column};
+    if (!layout->slots) select_run(layout, task / tiles % parts, d->inner, &p);
+    run_part(&p, scratch);
+  }
+}
+
+static void run(const es_job *job) {
+  const es_plan *plan = job->plan;
+  const es_descriptor *d = &plan->descriptor;
+  const state *s = plan->state;
+  if (s->layout.groups < s->count) /* the parts skip empty groups */
+    for (size_t i = 0; i < job->outer * s->count * d->inner; i++)
+      store_as(plan->output.type, job->output, i, -INFINITY);
+  const size_t tasks = parts_in_slab(&s->layout) * es_divide_up(d->inner, TILE);
+  es_parallel(job, run_parts, job->outer * tasks, 2 * d->length * d->inner / tasks);
+}
+
+static const es_kernel segments = {
+    .family = "segments", .accepts = accepts_segments, .prepare = prepare, .run = run};
+static const es_kernel scattered = {
+    .family = "scattered", .accepts = accepts_scattered, .prepare = prepare, .run = run};
+static const es_kernel gathered = {
+    .family = "gathered", .accepts = accepts_any, .prepare = prepare, .run = run};
+
+const es_kernel *const ES_NAME(grouped_kernels)[] = {&segments, &scattered, &gathered, NULL};

@@ -1,0 +1,133 @@
+#include "chunk.h"
+
+/* `bytes` is from `unit` to twice that, and `unit` is a constant. */
+INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t unit) {
+  memcpy(to, from, unit);
+  memcpy(to + bytes - unit, from + bytes - unit, unit);
+}
+
+/* Rows are too short to pay for a call to memcpy. */
+INLINE void copy_row(char *to, const char *from, size_t bytes) {
+  if (bytes >= 32) {
+    for (size_t at = 0; at + 32 < bytes; at += 32) memcpy(to + at, from + at, 32);
+    memcpy(to + bytes - 32, from + bytes - 32, 32);
+  } else if (bytes >= 16) {
+    copy_ends(to, from, bytes, 16);
+  } else if (bytes >= 8) {
+    copy_ends(to, from, bytes, 8);
+  } else if (bytes >= 4) {
+    copy_ends(to, from, bytes, 4);
+  } else if (bytes >= 2) {
+    copy_ends(to, from, bytes, 2);
+  } else {
+    *to = *from;
+  }
+}
+
+/* Copies the stored rows of a chunk with an `order` from `tensor` to `rows`, or back. */
+INLINE void move_rows(const chunk *c, es_type type, char *tensor, char *rows, bool gathers) {
+  const part *p = c->part;
+  const size_t size = es_type_size(type), bytes = c->grouping.width * size;
+  const size_t stride = p->job->plan->descriptor.inner * size, members = c->grouping.members;
+  const uint32_t *order = p->order + c->member;
+  tensor += p->first * size;
+  for (size_t i = 0; i < members; i++, rows += bytes) {
+    char *row = tensor + order[i] * stride;
+    copy_row(gathers ? rows : row, gathers ? row : rows, bytes);
+  }
+}
+
+static void *gather(const chunk *c, es_type type, const void *tensor, void *rows) {
+  move_rows(c, type, (char *)tensor, rows, true);
+  return rows;
+}
+
+/* The place in the tensor of a chunk without an `order`. */
+static block block_of(const chunk *c) {
+  const size_t inner = c->part->job->plan->descriptor.inner, width = c->grouping.width;
+  const size_t first = c->part->first + c->member * inner;
+  return width == inner ? flat_block(first, c->count)
+                        : (block){first, width, c->grouping.members, inner, width};
+}
+
+/* The place of one member of a chunk with an `order`. */
+static block row_of(const chunk *c, size_t i) {
+  const part *p = c->part;
+  return flat_block(p->first + p->order[c->member + i] * p->job->plan->descriptor.inner,
+                    c->grouping.width);
+}
+
+/* The tensor's own reals, if the slack after them lies inside it and no thread is writing there. */
+static const real *borrow(const chunk *c, const void *tensor) {
+  const es_job *job = c->part->job;
+  const es_descriptor *d = &job->plan->descriptor;
+  const real *within = chunk_within(c, tensor);
+  if (!within || (tensor == job->output && d->threads > 1)) return NULL;
+  return block_of(c).first + c->count + SLACK <= job->outer * d->length * d->inner ? within : NULL;
+}
+
+static void decode_channels(const chunk *c, const es_tensor_info *info, real *buffer) {
+  const void *input = c->part->job->input;
+  if (!c->part->order)
+    decode_block(info, input, block_of(c), buffer);
+  else
+    for (size_t i = 0; i < c->grouping.members; i++)
+      decode_block(info, input, row_of(c, i), buffer + i * c->grouping.width);
+}
+
+static void read_channels(const chunk *c, const real *origins, real *buffer) {
+  real *other = c->spare;
+  decode_channels(c, &c->part->split->head, buffer);
+  if (origins) {
+    spread(&c->grouping, origins, other);
+    for (size_t i = 0; i < c->count; i++) buffer[i] -= other[i];
+  }
+  decode_channels(c, &c->part->split->tail, other);
+  for (size_t i = 0; i < c->count; i++) buffer[i] += other[i];
+}
+
+const real *read_logits(const chunk *c, const real *origins, real *buffer) {
+  es_job job = *c->part->job;
+  const es_type type = job.plan->input.type;
+  const real *borrowed = is_staged(&job) ? borrow(c, job.input) : NULL;
+  if (borrowed) return borrowed;
+  if (job.plan->input.channels) {
+    read_channels(c, origins, buffer);
+  } else if (!c->part->order) {
+    stage_block(&job, block_of(c), buffer);
+  } else if (is_staged(&job)) {
+    gather(c, type, job.input, buffer);
+  } else {
+    job.input = gather(c, type, job.input, c->spare);
+    stage_block(&job, flat_block(0, c->count), buffer);
+  }
+  return buffer;
+}
+
+const real *read_gradient(const chunk *c, real *buffer) {
+  const es_job *job = c->part->job;
+  const es_tensor_info *info = &job->plan->input;
+  const real *borrowed = info->type == REAL_TYPE ? borrow(c, job->gradient) : NULL;
+  if (borrowed) return borrowed;
+  if (!c->part->order)
+    decode_block(info, job->gradient, block_of(c), buffer);
+  else
+    decode_block(info, gather(c, info->type, job->gradient, c->spare), flat_block(0, c->count),
+                 buffer);
+  return buffer;
+}
+
+void write_results(const chunk *c, const real *results) {
+  const es_job *job = c->part->job;
+  const es_tensor_info *info = &job->plan->output;
+  if (!c->part->order) {
+    encode_block(info, job->output, block_of(c), results);
+  } else if (info->channels) {
+    for (size_t i = 0; i < c->grouping.members; i++)
+      encode_block(info, job->output, row_of(c, i), results + i * c->grouping.width);
+  } else {
+    if (info->type != REAL_TYPE) encode_block(info, c->spare, flat_block(0, c->count), results);
+    move_rows(c, info->type, job->output, info->type == REAL_TYPE ? (void *)results : c->spare,
+              false);
+  }
+}
