@@ -84,13 +84,16 @@ static es_status survey_offsets(const es_groups *groups, size_t length, es_surve
   return spans && found.in_range && !found.falls ? ES_OK : ES_ERROR_GROUPS;
 }
 
-static es_status survey_index(const es_groups *groups, size_t length, es_survey *survey) {
+static es_status survey_index(const es_descriptor *d, es_survey *survey) {
+  const es_groups *groups = d->groups;
+  const size_t length = d->length;
   if (!groups->entries && length) return ES_ERROR_NULL;
   scan found = scan_groups(groups, length, groups->count - 1);
   if (!found.in_range) return ES_ERROR_GROUPS;
   uint64_t ids = found.bits < (uint64_t)groups->count ? found.bits + 1 : (uint64_t)groups->count;
   survey->consecutive = !found.falls;
-  survey->thin = found.falls && (ids > 4 * (uint64_t)length + 256 || ids > MAX_MEMBERS);
+  const uint64_t room = d->inner == 1 ? 4 * (uint64_t)length : length; /* for the tables' sake */
+  survey->thin = found.falls && (ids > room + 256 || ids > MAX_MEMBERS);
   survey->most = (found.falls && !survey->thin) || ids < length ? (size_t)ids : length;
   return ES_OK;
 }
@@ -104,9 +107,9 @@ es_status es_survey_groups(const es_descriptor *d, es_survey *survey) {
   if ((groups->entry_size != 4 && groups->entry_size != 8) || groups->count < 0)
     return ES_ERROR_GROUPS;
   /* The second limit binds with 32-bit addresses, and keeps every size below from overflowing. */
-  if (d->length > es_min(MAX_MEMBERS, SIZE_MAX / 256)) return ES_ERROR_TOO_LARGE;
+  if (d->length > es_min(MAX_MEMBERS, SIZE_MAX / 512)) return ES_ERROR_TOO_LARGE;
   if (d->op == ES_LOGSUMEXP && groups->count > INT32_MAX) return ES_ERROR_TOO_LARGE;
-  return groups->kind == ES_GROUP_INDEX     ? survey_index(groups, d->length, survey)
+  return groups->kind == ES_GROUP_INDEX     ? survey_index(d, survey)
          : groups->kind == ES_GROUP_OFFSETS ? survey_offsets(groups, d->length, survey)
                                             : ES_ERROR_GROUPS;
 }

@@ -24,9 +24,11 @@ typedef struct es_layout {
 
 es_status es_survey_groups(const es_descriptor *descriptor, es_survey *survey);
 
-/* Sorting pays only if each member then brings a row of several values. */
+/* Sorting pays only if each member then brings most of a cache line. */
+#define ES_SCATTERED_WIDTH 8
+
 static inline bool es_stays_scattered(const es_descriptor *descriptor, const es_survey *survey) {
-  return !survey->consecutive && descriptor->inner == 1;
+  return !survey->consecutive && descriptor->inner <= ES_SCATTERED_WIDTH;
 }
 
 /* The bytes that es_organise_groups needs. */

@@ -55,12 +55,8 @@ static bool slab_fits(size_t length, size_t inner, es_type type, size_t *bytes) 
 }
 
 static es_status check_groups(const es_descriptor *d, es_plan *plan) {
-#ifdef ES_SMALL
-  (void)plan;
-  return d->groups ? ES_ERROR_UNSUPPORTED : ES_OK;
-#else
-  return d->groups ? es_survey_groups(d, &plan->survey) : ES_OK;
-#endif
+  if (!d->groups) return ES_OK;
+  return ES_SMALL ? ES_ERROR_UNSUPPORTED : es_survey_groups(d, &plan->survey);
 }
 
 static size_t output_length(const es_descriptor *d) {

@@ -7,7 +7,7 @@ static size_t slabs_in_chunk(const es_descriptor *d) { return chunk_members(d->i
 
 static bool accepts(const es_plan *plan, es_needs *needs) {
   needs->state = (slabs_in_chunk(&plan->descriptor) + 1) * sizeof(uint32_t);
-  needs->thread = part_scratch_size(0);
+  needs->thread = part_scratch_size(plan, 0);
   return true;
 }
 

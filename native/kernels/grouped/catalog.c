@@ -14,7 +14,8 @@ static bool accepts_any(const es_plan *plan, es_needs *needs) {
   const es_descriptor *d = &plan->descriptor;
   needs->state = sizeof(state) + 2 * plan->input.channels * sizeof(double) +
                  es_layout_size(d, &plan->survey);
-  needs->thread = part_scratch_size(es_stays_scattered(d, &plan->survey) ? plan->survey.most : 0);
+  const bool scattered = es_stays_scattered(d, &plan->survey);
+  needs->thread = part_scratch_size(plan, scattered ? plan->survey.most * d->inner : 0);
   return true;
 }
 

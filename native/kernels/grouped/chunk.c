@@ -1,5 +1,40 @@
 #include "chunk.h"
 
+bool next_chunk(const part *p, void *spare, chunk *c) {
+  const grouping *all = &p->grouping;
+  const size_t member = c->member + c->grouping.members;
+  if (member == all->members) return false;
+  *c = (chunk){.part = p, .member = member, .grouping = *all, .spare = spare};
+  if (!all->starts) {
+    c->grouping.members = es_min(chunk_members(all->width), all->members - member);
+    c->bounds[1] = (uint32_t)c->grouping.members;
+    c->grouping.starts = c->bounds;
+    if (all->slots) c->grouping.slots += member;
+  }
+  c->count = c->grouping.members * all->width;
+  return true;
+}
+
+/* Where the chunk lies in a tensor of reals, if it is contiguous there; or else NULL. */
+static real *chunk_within(const chunk *c, const void *tensor) {
+  const part *p = c->part;
+  const size_t inner = p->job->plan->descriptor.inner;
+  if (p->order || p->grouping.width != inner) return NULL;
+  return (real *)tensor + p->first + c->member * inner;
+}
+
+real *chunk_output(const chunk *c) {
+  const es_job *job = c->part->job;
+  return job->plan->output.type == REAL_TYPE ? chunk_within(c, job->output) : NULL;
+}
+
+/* The place of one member of a chunk with an `order`. */
+static block row_of(const chunk *c, size_t i) {
+  const part *p = c->part;
+  return flat_block(p->first + p->order[c->member + i] * p->job->plan->descriptor.inner,
+                    c->grouping.width);
+}
+
 /* `bytes` is from `unit` to twice that, and `unit` is a constant. */
 INLINE void copy_ends(char *to, const char *from, size_t bytes, size_t unit) {
   memcpy(to, from, unit);
@@ -48,13 +83,6 @@ static block block_of(const chunk *c) {
   const size_t first = c->part->first + c->member * inner;
   return width == inner ? flat_block(first, c->count)
                         : (block){first, width, c->grouping.members, inner, width};
-}
-
-/* The place of one member of a chunk with an `order`. */
-static block row_of(const chunk *c, size_t i) {
-  const part *p = c->part;
-  return flat_block(p->first + p->order[c->member + i] * p->job->plan->descriptor.inner,
-                    c->grouping.width);
 }
 
 /* The tensor's own reals, if the slack after them lies inside it and no thread is writing there. */
@@ -117,10 +145,12 @@ const real *read_gradient(const chunk *c, real *buffer) {
   return buffer;
 }
 
-void write_results(const chunk *c, const real *results) {
+void write_results(const chunk *c, const real *results, size_t done) {
   const es_job *job = c->part->job;
   const es_tensor_info *info = &job->plan->output;
-  if (!c->part->order) {
+  if (done) {
+    memcpy((void *)(chunk_output(c) + done), results + done, (c->count - done) * sizeof(real));
+  } else if (!c->part->order) {
     encode_block(info, job->output, block_of(c), results);
   } else if (info->channels) {
     for (size_t i = 0; i < c->grouping.members; i++)

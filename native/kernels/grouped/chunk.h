@@ -5,6 +5,9 @@
 #include "kernels/staging.h"
 #include "part.h"
 
+/* A thread's arrays of CHUNK reals. */
+enum { LOGITS, TERMS, SPREAD, SECOND, GRADIENT, SPARE, BUFFERS };
+
 typedef struct chunk {
   const part *part;
   size_t member, count; /* its first member, and its number of reals */
@@ -13,13 +16,13 @@ typedef struct chunk {
   void *spare;        /* room for CHUNK reals, which each function here may overwrite */
 } chunk;
 
-/* Where the chunk lies in a tensor of reals, if it is contiguous there; or else NULL. */
-static inline real *chunk_within(const chunk *c, const void *tensor) {
-  const part *p = c->part;
-  const size_t inner = p->job->plan->descriptor.inner;
-  return p->order || p->grouping.width != inner ? NULL
-                                                : (real *)tensor + p->first + c->member * inner;
-}
+/* Moves `c`, which starts zeroed, to the next chunk of the part, if there is one. */
+#define next_chunk ES_NAME(next_chunk)
+bool next_chunk(const part *p, void *spare, chunk *c);
+
+/* Where the chunk lies in the output, if that holds reals and it is contiguous there; or NULL. */
+#define chunk_output ES_NAME(chunk_output)
+real *chunk_output(const chunk *c);
 
 /* The logits of stage_block: in `buffer`, or in the input itself where that already holds them.
  * Per-channel input comes less the `origins` table, if there is one, before it is rounded. */
@@ -29,7 +32,8 @@ const real *read_logits(const chunk *c, const real *origins, real *buffer);
 #define read_gradient ES_NAME(read_gradient)
 const real *read_gradient(const chunk *c, real *buffer);
 
+/* Writes all but the first `done` results, which the caller has put at chunk_output. */
 #define write_results ES_NAME(write_results)
-void write_results(const chunk *c, const real *results);
+void write_results(const chunk *c, const real *results, size_t done);
 
 #endif

@@ -1,7 +1,7 @@
 #include "folds.h"
 
 #include "kernels/maths.h"
-#include "simd/storage.h"
+#include "scattered.h"
 
 /* Most groups have at most this many members, and take no branch that depends on their size. */
 #define SPAN (LANES == 1 ? 1 : LANES == 2 ? 8 : 16)
@@ -86,41 +86,40 @@ void fold_sums(const grouping *g, const real *values, real *table) {
   fold_listed(SUM, g, values, table);
 }
 
-INLINE void raise_to(real *top, real value) { *top = *top > value ? *top : value; }
+/* One large group is a single scattered member once it is folded. */
+static const uint32_t only_slot[] = {0};
 
 void raise_maxima(const grouping *g, const real *values, real *table) {
-  const uint32_t *slots = g->slots;
-  const size_t members = g->members;
-  if (slots) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < members; i++) raise_to(table + slots[i], load_as(REAL_TYPE, values, i));
+  if (g->slots) {
+    WITH_WIDTH(g->width, raise_scattered, g->slots, 0, g->members, values, table);
     return;
   }
   real row[TILE + SLACK];
   fold_maxima(g, values, row);
-  for (size_t column = 0; column < g->width; column++) raise_to(table + column, row[column]);
+  raise_scattered(g->width, only_slot, 0, 1, row, table);
 }
 
 void add_totals(const grouping *g, const real *values, long_sum *table) {
-  const uint32_t *slots = g->slots;
-  const size_t members = g->members;
-  if (slots) {
-#pragma GCC unroll 4
-    for (size_t i = 0; i < members; i++) add_to(table + slots[i], load_as(REAL_TYPE, values, i));
+  if (g->slots) {
+    WITH_WIDTH(g->width, add_scattered, g->slots, 0, g->members, values, table);
     return;
   }
   real row[TILE + SLACK];
   fold_sums(g, values, row);
-  for (size_t column = 0; column < g->width; column++) add_to(table + column, row[column]);
+  add_scattered(g->width, only_slot, 0, 1, row, table);
+}
+
+void round_totals(const long_sum *restrict totals, size_t count, real *restrict table) {
+  for (size_t i = 0; i < count; i += 8) /* a fixed count, which compilers turn into vectors */
+    for (size_t j = 0; j < 8; j++) table[i + j] = value_of(totals[i + j]);
 }
 
 /* Whatever spills past a group or a row is overwritten by a later store. */
 void spread(const grouping *g, const real *table, real *p) {
-  const uint32_t *slots = g->slots, *starts = g->starts;
-  const size_t members = g->members, groups = g->groups, width = g->width;
-  if (slots) {
-#pragma GCC unroll 8
-    for (size_t i = 0; i < members; i++) memcpy(p + i, table + slots[i], sizeof *p);
+  const uint32_t *starts = g->starts;
+  const size_t groups = g->groups, width = g->width;
+  if (g->slots) {
+    WITH_WIDTH(width, spread_scattered, g->slots, 0, g->members, table, p);
   } else if (width == 1) {
     for (size_t group = 0; group < groups; group++) {
       const vreal v = v_set(table[group]);

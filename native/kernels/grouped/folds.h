@@ -13,7 +13,7 @@
 /* `members` rows of `width` reals, one after another. */
 typedef struct grouping {
   size_t members, width;
-  const uint32_t *slots; /* the group of each member, for a width of 1; or NULL, and then: */
+  const uint32_t *slots; /* the group of each member, in narrow rows; or NULL, and then: */
   size_t groups;
   const uint32_t *starts; /* where each group starts and the last ends, counted from starts[0] */
 } grouping;
@@ -47,6 +47,9 @@ void fold_sums(const grouping *g, const real *values, real *table);
 void raise_maxima(const grouping *g, const real *values, real *table);
 #define add_totals ES_NAME(add_totals)
 void add_totals(const grouping *g, const real *values, long_sum *table);
+
+#define round_totals ES_NAME(round_totals)
+void round_totals(const long_sum *totals, size_t count, real *table);
 
 /* Gives each member its group's entries. */
 #define spread ES_NAME(spread)

@@ -1,8 +1,7 @@
 /* Every operation on a part is three passes: the maxima, the sums, and the results. */
 #include "chunk.h"
 #include "kernels/maths.h"
-
-enum { LOGITS, TERMS, SPREAD, SECOND, GRADIENT, SPARE, BUFFERS };
+#include "unshifted.h"
 
 /* A sum for each group and column. A part that streams builds them up in `totals`. */
 typedef struct sums {
@@ -33,12 +32,21 @@ typedef struct terms {
 
 static size_t padded(size_t entries) { return es_round_up(entries, SLACK) + SLACK; }
 
-size_t part_scratch_size(size_t slots) {
-  return (BUFFERS * padded(CHUNK) + 4 * padded(es_max(slots, CHUNK))) * sizeof(real) +
-         2 * padded(es_max(slots, TILE)) * sizeof(long_sum);
+/* Only what the plan uses takes room, since a table may have millions of entries. */
+static size_t count_sums(const es_plan *plan) { return plan->descriptor.op == ES_SOFTMAX ? 1 : 2; }
+
+size_t part_scratch_size(const es_plan *plan, size_t scattered_entries) {
+  const size_t tables = count_sums(plan) + 1 + (plan->input.channels != 0);
+  return (BUFFERS * padded(CHUNK) + tables * padded(es_max(scattered_entries, CHUNK))) *
+             sizeof(real) +
+         count_sums(plan) * padded(es_max(scattered_entries, TILE)) * sizeof(long_sum);
 }
 
-static work begin(const part *p, real *next) {
+static void *take(char **next, size_t entries, size_t size) {
+  return (*next += padded(entries) * size) - padded(entries) * size;
+}
+
+static work begin(const part *p, char *next) {
   const es_plan *plan = p->job->plan;
   const grouping *g = &p->grouping;
   work w = {.part = p,
@@ -46,38 +54,24 @@ static work begin(const part *p, real *next) {
             .gain = input_gain(plan),
             .streams = !g->starts,
             .entries = g->groups * g->width};
-  for (size_t i = 0; i < BUFFERS; i++, next += padded(CHUNK)) w.buffers[i] = next;
-  const size_t table = padded(w.entries);
-  w.tops = next;
-  w.first.values = next + table;
-  w.second.values = next + 2 * table;
-  w.origins = next + 3 * table;
-  w.first.totals = (long_sum *)(next + 4 * table);
-  w.second.totals = w.streams ? w.first.totals + table : NULL;
-  return w;
-}
-
-/* Moves `c`, which starts zeroed, to the next chunk of the part, if there is one. */
-static bool next_chunk(const work *w, chunk *c) {
-  const grouping *all = &w->part->grouping;
-  const size_t member = c->member + c->grouping.members;
-  if (member == all->members) return false;
-  *c = (chunk){.part = w->part, .member = member, .grouping = *all, .spare = w->buffers[SPARE]};
-  if (w->streams) {
-    c->grouping.members = es_min(chunk_members(all->width), all->members - member);
-    c->bounds[1] = (uint32_t)c->grouping.members;
-    c->grouping.starts = c->bounds;
-    if (all->slots) c->grouping.slots += member;
+  for (size_t i = 0; i < BUFFERS; i++) w.buffers[i] = take(&next, CHUNK, sizeof(real));
+  for (size_t i = 0; i < count_sums(plan); i++) {
+    sums *each = i ? &w.second : &w.first;
+    each->values = take(&next, w.entries, sizeof(real));
+    if (w.streams) each->totals = take(&next, w.entries, sizeof(long_sum));
   }
-  c->count = c->grouping.members * all->width;
-  return true;
+  w.tops = take(&next, w.entries, sizeof(real));
+  /* The bound on logsumexp grows with the maximum, so it alone can take rounded logits. */
+  if (plan->input.channels && w.op != ES_LOGSUMEXP)
+    w.origins = take(&next, w.entries, sizeof(real));
+  return w;
 }
 
 /* Returns the logits of the last chunk. */
 static const real *find_maxima(const work *w, const real *origins, real *table) {
   const real *logits = NULL;
   if (w->streams) EACH_VECTOR(i, w->entries) v_store(table + i, v_set(-INFINITY));
-  for (chunk c = {0}; next_chunk(w, &c);) {
+  for (chunk c = {0}; next_chunk(w->part, w->buffers[SPARE], &c);) {
     logits = read_logits(&c, origins, w->buffers[LOGITS]);
     (w->streams ? raise_maxima : fold_maxima)(&c.grouping, logits, table);
   }
@@ -113,10 +107,8 @@ INLINE void exponentiate_as(es_op op, const work *w, size_t count, const real *l
 
 /* A part that streams leaves its terms in the output if it can, and need not make them again. */
 static real *place_in_output(const work *w, const chunk *c) {
-  const es_job *job = w->part->job;
-  const bool fits = w->streams && es_is_softmax(w->op) && job->plan->output.type == REAL_TYPE &&
-                    c->grouping.width == 1 && c->count % SLACK == 0;
-  return fits ? chunk_within(c, job->output) : NULL;
+  const bool read_past = c->count % SLACK || (c->grouping.width > 1 && !c->grouping.slots);
+  return w->streams && es_is_softmax(w->op) && !read_past ? chunk_output(c) : NULL;
 }
 
 /* `logits` is NULL unless the chunk's are at hand. */
@@ -141,7 +133,7 @@ static void add_up(const work *w, const chunk *c, const real *values, sums into)
   if (!c->member) memset(into.totals, 0, w->entries * sizeof(long_sum));
   add_totals(&c->grouping, values, into.totals);
   if (c->member + c->grouping.members < w->part->grouping.members) return;
-  for (size_t i = 0; i < w->entries; i++) into.values[i] = value_of(into.totals[i]);
+  round_totals(into.totals, w->entries, into.values);
 }
 
 /* Returns the terms of the last chunk. */
@@ -149,7 +141,7 @@ static terms find_sums(const work *w, const real *logits) {
   const bool logarithm = w->op == ES_LOG_SOFTMAX || w->op == ES_LOGSUMEXP;
   real *second = w->buffers[SECOND];
   terms t = {0};
-  for (chunk c = {0}; next_chunk(w, &c);) {
+  for (chunk c = {0}; next_chunk(w->part, w->buffers[SPARE], &c);) {
     t = make_terms(w, &c, w->streams ? NULL : logits, place_in_output(w, &c));
     add_up(w, &c, logarithm ? w->buffers[SPREAD] : t.values, w->first);
     if (w->op == ES_SOFTMAX_GRAD)
@@ -225,31 +217,24 @@ static void finish(const work *w, terms t, size_t first, size_t end, real *resul
 }
 
 static void write_members(const work *w, terms t) {
-  const es_job *job = w->part->job;
   real *buffer = w->buffers[TERMS];
-  for (chunk c = {0}; next_chunk(w, &c);) {
+  for (chunk c = {0}; next_chunk(w->part, w->buffers[SPARE], &c);) {
     if (w->streams && !(t.values = place_in_output(w, &c))) t = make_terms(w, &c, NULL, NULL);
     if (w->op != ES_LOG_SOFTMAX_GRAD) spread(&c.grouping, w->first.values, w->buffers[SPREAD]);
     if (es_is_grad(w->op)) spread(&c.grouping, w->second.values, w->buffers[SECOND]);
 
-    real *output = job->plan->output.type == REAL_TYPE ? chunk_within(&c, job->output) : NULL;
+    real *output = chunk_output(&c);
     const size_t direct = output ? c.count / LANES * LANES : 0;
     finish(w, t, 0, direct, output);
     finish(w, t, direct, c.count, buffer);
-    if (output)
-      memcpy((void *)(output + direct), buffer + direct, (c.count - direct) * sizeof(real));
-    else
-      write_results(&c, buffer);
+    write_results(&c, buffer, direct);
   }
 }
 
 void run_part(const part *p, void *scratch) {
   work w = begin(p, scratch);
-  /* The bound on logsumexp grows with the maximum, so it alone can take rounded logits. */
-  if (p->job->plan->input.channels && w.op != ES_LOGSUMEXP)
-    find_maxima(&w, NULL, w.origins);
-  else
-    w.origins = NULL;
+  if (softmax_unshifted(p, w.buffers, w.first.totals, w.first.values)) return;
+  if (w.origins) find_maxima(&w, NULL, w.origins);
   const terms last = find_sums(&w, find_maxima(&w, w.origins, w.tops));
   finish_sums(&w);
   if (w.op == ES_LOGSUMEXP)

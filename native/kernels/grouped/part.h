@@ -27,9 +27,9 @@ typedef struct part {
   size_t result;
 } part;
 
-/* The scratch memory for parts with up to `slots` scattered groups. */
+/* The scratch memory for parts whose scattered groups and columns make at most so many entries. */
 #define part_scratch_size ES_NAME(part_scratch_size)
-size_t part_scratch_size(size_t slots);
+size_t part_scratch_size(const es_plan *plan, size_t scattered_entries);
 
 /* Does the job's operation on one part. */
 #define run_part ES_NAME(run_part)
