@@ -87,7 +87,9 @@ def as_integers(value: Any, argument: str) -> HostArray:
 
 
 def check_index(index: HostArray, count: int, argument: str) -> None:
-    if index.size and (int(index.min()) < 0 or int(index.max()) >= count):
+    # Seen as unsigned, a negative entry passes every valid one, so one pass finds both faults.
+    unsigned = index.view(index.dtype.str.replace("i", "u"))
+    if index.size and int(unsigned.max()) >= min(count, np.iinfo(index.dtype).max + 1):
         where = np.unravel_index(np.argmax(index.astype(np.uint64) >= np.uint64(count)), index.shape)
         rule = "it must not be negative" if index[where] < 0 else f"it must be below {count}"
         raise ArgumentError(f"{argument}[{', '.join(map(str, where))}] is {index[where]}; {rule}")

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,29 +75,20 @@ def _lines(coordinates: Sequence[HostArray], shape: tuple[int, ...], axis: int) 
     return Groups(keys, count, MAX_GROUP_ID + 1)
 
 
-# SciPy sorts and prunes its index arrays in place, so each result gets its own.
-
-
 def _scipy_coo_rows(a: Any, coordinates: Sequence[HostArray], axis: int) -> Rows:
-    kind, shape, canonical = type(a), tuple(map(int, a.shape)), a.has_canonical_format
+    shape = tuple(map(int, a.shape))
     for dimension, coordinate in enumerate(coordinates):
         if len(coordinate) != len(a.data):
             raise ArgumentError(f"a.coords[{dimension}] has {len(coordinate)} entries, but a.data has {len(a.data)}")
         check_index(coordinate, shape[dimension], f"a.coords[{dimension}]")
-    duplicates = None if canonical else Duplicates.among(pack(coordinates, shape, len(a.data)))
+    duplicates = None if a.has_canonical_format else Duplicates.among(pack(coordinates, shape, len(a.data)))
     if duplicates is not None:
         coordinates = [coordinate[duplicates.kept] for coordinate in coordinates]
-
-    def rebuild(values: HostArray) -> Any:
-        result = kind((values, tuple(map(np.copy, coordinates))), shape=shape)
-        result.has_canonical_format = canonical
-        return result
-
-    return Rows(_lines(coordinates, shape, axis), duplicates, rebuild)
+    return Rows(_lines(coordinates, shape, axis), duplicates, partial(_scipy_like, copy.copy(a), coordinates))
 
 
 def _scipy_compressed_rows(a: Any, *pattern: HostArray, axis: int) -> Rows:
-    (indptr, indices), kind, shape = pattern, type(a), tuple(map(int, a.shape))
+    (indptr, indices), shape = pattern, tuple(map(int, a.shape))
     minor = 0 if a.format == "csc" else len(shape) - 1
     check_offsets(indptr, min(len(indices), len(a.data)), "a.indptr")
     check_index(indices, shape[minor], "a.indices")
@@ -106,10 +99,18 @@ def _scipy_compressed_rows(a: Any, *pattern: HostArray, axis: int) -> Rows:
         groups = Groups(indptr, len(indices), len(indptr) - 1, are_offsets=True)
     else:
         groups = Groups(indices, len(indices), shape[minor])
+    return Rows(groups, duplicates, partial(_scipy_like, copy.copy(a), (indptr, indices)))
 
-    def rebuild(values: HostArray) -> Any:
-        result = kind((values, indices, indptr), shape=shape)
-        result.indices, result.indptr = indices.copy(), indptr.copy()  # in their own width, which SciPy may narrow
-        return result
 
-    return Rows(groups, duplicates, rebuild)
+def _scipy_like(template: Any, pattern: Sequence[HostArray], values: HostArray) -> Any:
+    """SciPy's constructors would check the pattern again, and may narrow its type."""
+    result = copy.copy(template)
+    result.data = values
+    own = tuple(array.copy() for array in pattern)  # SciPy sorts and prunes these in place
+    if result.format != "coo":
+        result.indptr, result.indices = own
+    elif hasattr(result, "coords"):
+        result.coords = own
+    else:
+        result.row, result.col = own
+    return result

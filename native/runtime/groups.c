@@ -4,6 +4,7 @@
 
 #define MAX_MEMBERS (UINT32_MAX - 1u)
 #define NONE UINT32_MAX
+#define LOW (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__) /* which half of a 64-bit entry */
 
 /* Each function that reads entries is inlined once for each width. */
 #define INLINE static inline __attribute__((always_inline))
@@ -147,11 +148,13 @@ INLINE void list_runs(const void *index, size_t length, es_layout *layout, bool 
 
 INLINE void copy_slots(const void *index, size_t length, uint32_t *slots, bool wide) {
   size_t i = 0;
-  for (; i + 8 <= length; i += 8) { /* a fixed count, which compilers turn into shuffles */
-    uint32_t narrowed[8];
-#pragma GCC unroll 8
-    for (size_t j = 0; j < 8; j++) narrowed[j] = (uint32_t)entry(index, i + j, wide);
-    memcpy(slots + i, narrowed, sizeof narrowed);
+  for (; i + 4 <= length; i += 4) {
+    narrow_entries narrowed = (narrow_entries)load(index, i, wide);
+    if (wide) { /* the low halves, in one shuffle */
+      const narrow_entries next = (narrow_entries)load(index, i + 2, wide);
+      narrowed = (narrow_entries){narrowed[LOW], narrowed[LOW + 2], next[LOW], next[LOW + 2]};
+    }
+    memcpy(slots + i, &narrowed, sizeof narrowed);
   }
   for (; i < length; i++) slots[i] = (uint32_t)entry(index, i, wide);
 }
@@ -222,8 +225,8 @@ enum { SLOTS, ORDER, STARTS, PART_STARTS, IDS, BUCKETS, ARRAYS };
 
 static void count_entries(const es_descriptor *d, const es_survey *survey, size_t counts[ARRAYS]) {
   const bool listed = !es_stays_scattered(d, survey);
-  counts[SLOTS] = survey->consecutive ? 0 : d->length;
-  counts[ORDER] = listed ? counts[SLOTS] : 0;
+  counts[SLOTS] = survey->consecutive ? 0 : d->length + ES_SLOTS_AHEAD;
+  counts[ORDER] = listed && !survey->consecutive ? d->length : 0;
   counts[STARTS] = listed ? survey->most + 1 : 0;
   counts[PART_STARTS] = listed ? es_min(survey->most, d->length) + 1 : 0;
   counts[IDS] = d->op == ES_LOGSUMEXP && (listed || survey->thin) ? survey->most + 1 : 0;
@@ -267,7 +270,10 @@ es_layout es_organise_groups(const es_descriptor *d, const es_survey *survey, si
     read_entries(d, survey, &layout, true);
   else
     read_entries(d, survey, &layout, false);
-  if (es_stays_scattered(d, survey)) return layout;
+  if (es_stays_scattered(d, survey)) {
+    memset(layout.slots + d->length, 0, ES_SLOTS_AHEAD * sizeof *layout.slots);
+    return layout;
+  }
 
   if (!survey->consecutive) list_slots(d->length, survey->thin, &layout);
   layout.starts[layout.groups] = (uint32_t)d->length;

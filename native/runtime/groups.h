@@ -11,6 +11,9 @@ typedef struct es_survey {
   size_t most;      /* no fewer than the groups of the layout */
 } es_survey;
 
+/* The zeros after the last of `slots`, so that kernels may look this far ahead. */
+#define ES_SLOTS_AHEAD 32
+
 /* Groups numbered from 0, in one of two forms. Scattered: `slots` alone. Listed: the members of
  * each group are adjacent in `order`, none is empty, and runs of them make up parts. */
 typedef struct es_layout {

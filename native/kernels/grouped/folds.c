@@ -87,7 +87,7 @@ void fold_sums(const grouping *g, const real *values, real *table) {
 }
 
 /* One large group is a single scattered member once it is folded. */
-static const uint32_t only_slot[] = {0};
+static const uint32_t only_slot[1 + ES_SLOTS_AHEAD] = {0};
 
 void raise_maxima(const grouping *g, const real *values, real *table) {
   if (g->slots) {

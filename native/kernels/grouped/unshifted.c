@@ -1,6 +1,7 @@
 /* Scattered groups cost a cache miss for each visit to a table, and the maxima take two visits of
  * the four. They serve only to keep exp in range, so moderate logits can do without: exp reduces
- * its argument with one exact fused product, and is as accurate at 60 as near 0. */
+ * its argument with one exact fused product, and is as accurate at 60 as near 0. Its
+ * rounded gain moves every logit of a group alike, so that error cancels as a maximum would. */
 #include "unshifted.h"
 
 #include "kernels/maths.h"
