@@ -58,12 +58,11 @@ def scatter_logsumexp(
     result = _LogSumExp.apply(wide, index, dim, dim_size)
     if _shows(eps, wide):
         result = _add_logs(result, _largest(wide, index, dim, result.shape[dim]) + math.log(eps))
-    if out is not None:
-        if out.shape != result.shape:
-            raise ArgumentError(f"out has shape {tuple(out.shape)}, but the result has shape {tuple(result.shape)}")
-        result = _add_logs(result, out.to(result.dtype, copy=True))
-    result = result.masked_fill(result == -math.inf, 0.0).to(src.dtype)
-    return result if out is None else out.copy_(result)
+    if out is None:
+        return result.masked_fill(result == -math.inf, 0.0).to(src.dtype)
+    if out.shape != result.shape:
+        raise ArgumentError(f"out has shape {tuple(out.shape)}, but the result has shape {tuple(result.shape)}")
+    return out.copy_(_add_logs(result, out.to(result.dtype, copy=True)))
 
 
 class _Softmax(torch.autograd.Function):  # type: ignore[misc]

@@ -8,8 +8,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..core.arguments import as_axis
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError

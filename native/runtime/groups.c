@@ -108,7 +108,7 @@ es_status es_survey_groups(const es_descriptor *d, es_survey *survey) {
   if ((groups->entry_size != 4 && groups->entry_size != 8) || groups->count < 0)
     return ES_ERROR_GROUPS;
   /* The second limit binds with 32-bit addresses, and keeps every size below from overflowing. */
-  if (d->length > es_min(MAX_MEMBERS, SIZE_MAX / 512)) return ES_ERROR_TOO_LARGE;
+  if (d->length > es_min(MAX_MEMBERS, SIZE_MAX / 128)) return ES_ERROR_TOO_LARGE;
   if (d->op == ES_LOGSUMEXP && groups->count > INT32_MAX) return ES_ERROR_TOO_LARGE;
   return groups->kind == ES_GROUP_INDEX     ? survey_index(d, survey)
          : groups->kind == ES_GROUP_OFFSETS ? survey_offsets(groups, d->length, survey)

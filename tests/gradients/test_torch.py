@@ -113,7 +113,7 @@ def test_eps_joins_the_shifted_sum():
 def test_out_joins_each_group():
     src, out = torch.zeros(2, requires_grad=True), torch.tensor([0.0, -10, -np.inf])
     assert est.scatter_logsumexp(src, torch.tensor([0, 0]), out=out) is out
-    np.testing.assert_allclose(out.detach(), [np.log(3), -10, 0], rtol=1e-6)
+    np.testing.assert_allclose(out.detach(), [np.log(3), -10, -np.inf], rtol=1e-6)
     np.testing.assert_allclose(torch.autograd.grad(out.sum(), src)[0], [1 / 3] * 2, rtol=1e-6)
 
 

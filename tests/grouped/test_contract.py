@@ -174,7 +174,11 @@ def test_hubs_of_every_width(op, order, backend):
 @pytest.mark.parametrize("op", SEGMENT)
 def test_segments(op, backend):
     index, offsets = make_index("sorted"), np.cumsum([0, *SIZES])
-    for shape, axis, kind in [((len(index),), 0, "int64"), ((2, len(index), 5), 1, "int32"), ((len(index), 8), 0, "u2")]:
+    for shape, axis, kind in [
+        ((len(index),), 0, "int64"),
+        ((2, len(index), 5), 1, "int32"),
+        ((len(index), 8), 0, "u2"),
+    ]:
         src = logits(shape)
         assert_groups(SEGMENT[op](src, offsets.astype(kind), axis, beta=2, backend=backend), src, index, op, axis, 2)
 
@@ -193,7 +197,9 @@ def test_same_bits_for_any_threads_alignment_or_buffer(order, width, cpu_backend
     src = logits((2, len(index), width))
     for op, function in SCATTER.items():
         expected = function(src, index, 1, backend=cpu_backend)
-        assert_same_bits(function(misaligned(src, 1), misaligned(index, 3), 1, threads=3, backend=cpu_backend), expected)
+        assert_same_bits(
+            function(misaligned(src, 1), misaligned(index, 3), 1, threads=3, backend=cpu_backend), expected
+        )
         for threads in (1, 2) if op != "logsumexp" else ():
             own = src.copy()
             assert_same_bits(function(own, index, 1, out=own, threads=threads, backend=cpu_backend), expected)

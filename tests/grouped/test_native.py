@@ -32,7 +32,9 @@ def run_fenced(inputs, expected, at_end, **descriptor):
     assert lib.es_create(*arguments, pointer(memory.bytes), size[0], plan) == lib.ES_OK
     memory.make_read_only()
     sources = [read_only_copy(stored(each), at_end) for each in inputs]
-    out, workspace = (Fenced(count, at_end).bytes for count in (stored(expected).nbytes, lib.es_workspace_size(plan[0])))
+    out, workspace = (
+        Fenced(count, at_end).bytes for count in (stored(expected).nbytes, lib.es_workspace_size(plan[0]))
+    )
     run = lib.es_run_grad if len(inputs) == 2 else lib.es_run
     assert run(plan[0], outer, *map(pointer, sources), pointer(out), NULL, pointer(workspace)) == lib.ES_OK
     assert_same_bits(out.view(expected.dtype).reshape(expected.shape), expected)

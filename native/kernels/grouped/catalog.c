@@ -12,8 +12,8 @@ typedef struct state {
 
 static bool accepts_any(const es_plan *plan, es_needs *needs) {
   const es_descriptor *d = &plan->descriptor;
-  needs->state = sizeof(state) + 2 * plan->input.channels * sizeof(double) +
-                 es_layout_size(d, &plan->survey);
+  needs->state =
+      sizeof(state) + 2 * plan->input.channels * sizeof(double) + es_layout_size(d, &plan->survey);
   const bool scattered = es_stays_scattered(d, &plan->survey);
   needs->thread = part_scratch_size(plan, scattered ? plan->survey.most * d->inner : 0);
   return true;

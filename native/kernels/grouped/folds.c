@@ -27,7 +27,8 @@ INLINE vreal fold_vectors(fold how, const real *p, size_t count, size_t stride) 
   if (how == MAXIMUM || count <= CHAIN) return fold_chain(how, p, count, stride);
   vsum sum = {v_set(0), v_set(0)};
   for (size_t done = 0; done < count; done += CHAIN / 2)
-    sum = v_sum_add(sum, fold_chain(SUM, p + done * stride, es_min(CHAIN / 2, count - done), stride));
+    sum =
+        v_sum_add(sum, fold_chain(SUM, p + done * stride, es_min(CHAIN / 2, count - done), stride));
   return sum.total;
 }
 

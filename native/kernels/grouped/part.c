@@ -36,6 +36,7 @@ static size_t padded(size_t entries) { return es_round_up(entries, SLACK) + SLAC
 static size_t count_sums(const es_plan *plan) { return plan->descriptor.op == ES_SOFTMAX ? 1 : 2; }
 
 size_t part_scratch_size(const es_plan *plan, size_t scattered_entries) {
+  if (scattered_entries > SIZE_MAX / 256) return PTRDIFF_MAX; /* which es_create refuses */
   const size_t tables = count_sums(plan) + 1 + (plan->input.channels != 0);
   return (BUFFERS * padded(CHUNK) + tables * padded(es_max(scattered_entries, CHUNK))) *
              sizeof(real) +

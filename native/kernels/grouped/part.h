@@ -21,7 +21,8 @@ typedef struct part {
   const uint32_t *order; /* the position of each member, or NULL for 0, 1, 2, ... */
   grouping grouping;     /* with neither `slots` nor `starts`, one group */
   const split_input *split;
-  /* Softmax adds `epsilon` to each sum. Logsumexp puts group i in row ids[i], or i, from `result`. */
+  /* Softmax adds `epsilon` to each sum. Logsumexp puts group i in row ids[i], or i, from `result`.
+   */
   real epsilon;
   const uint32_t *ids;
   size_t result;
