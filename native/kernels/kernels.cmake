@@ -47,8 +47,6 @@ foreach(isa IN LISTS isas)
     add_library(${target} OBJECT ${kernel_sources})
     target_link_libraries(${target} PRIVATE edgesoftmax_options)
     target_compile_options(${target} PRIVATE ${${isa}_flags})
-    # Otherwise gcc puts the interleaved vectors of a bundle back in series.
-    target_compile_options(${target} PRIVATE $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
     target_compile_definitions(${target} PRIVATE ES_SIMD=${isa} ES_SIMD_${ISA} ES_REAL_BITS=${bits})
     list(APPEND objects $<TARGET_OBJECTS:${target}>)
   endforeach()

@@ -116,7 +116,7 @@ es_status es_plan_size(const es_descriptor *descriptor, const es_tensor_info *in
                        const es_tensor_info *output, size_t *bytes) {
   if (!bytes) return ES_ERROR_NULL;
   es_plan plan = {0};
-  es_float_mode callers = es_enter_kernel_float_mode();
+  es_float_mode callers = es_enter_float_mode(false);
   es_status status = draft(descriptor, input, output, &plan, bytes);
   es_set_float_mode(callers);
   return status;
@@ -149,7 +149,7 @@ es_status es_create(const es_descriptor *descriptor, const es_tensor_info *input
                     es_plan **plan) {
   if (!plan) return ES_ERROR_NULL;
   *plan = NULL;
-  es_float_mode callers = es_enter_kernel_float_mode();
+  es_float_mode callers = es_enter_float_mode(false);
   es_status status = create(descriptor, input, output, memory, memory_size, plan);
   es_set_float_mode(callers);
   return status;

@@ -53,6 +53,12 @@ static void fill_minus_infinity(char *output, size_t bytes, es_type type) {
     memcpy(output + at, type == ES_FLOAT64 ? (const void *)&wide : &narrow, es_type_size(type));
 }
 
+/* Whether a denormal input can show in the result: in its order, or in digits that it lacks. */
+static bool sees_denormals(const es_plan *plan) {
+  return es_is_top_k(plan->descriptor.op) ||
+         (plan->output.type == ES_FLOAT64 && plan->input.type != ES_FLOAT64);
+}
+
 static es_status run(es_job job, const es_mask *mask) {
   const es_plan *plan = job.plan;
   es_status status = check_buffers(&job);
@@ -73,7 +79,7 @@ static es_status run(es_job job, const es_mask *mask) {
   job.workspace =
       plan->workspace_size ? job.workspace + -(uintptr_t)job.workspace % ES_ALIGNMENT : job.output;
 
-  es_float_mode callers = es_enter_kernel_float_mode();
+  es_float_mode callers = es_enter_float_mode(ES_SMALL || !sees_denormals(plan));
   plan->kernel->run(&job);
   es_set_float_mode(callers);
   return ES_OK;

@@ -40,7 +40,11 @@ INLINE vbits v_tally(vbits counts, vmask m) { return counts - m; }
 INLINE bool v_any(vmask m) { return vget_lane_u64((uint64x1_t)vmovn_u32((uint32x4_t)m), 0); }
 
 INLINE real v_reduce_max(vreal v) { return NEON(maxv)(v); }
-INLINE real v_reduce_sum(vreal v) { return NEON(addv)(v); }
+/* Not vaddvq: gcc 12 moves a subtraction from before that to after it, which changes the sum. */
+INLINE real v_reduce_sum(vreal v) {
+  EACH (i, LANES / 2) v = NEON(padd)(v, v);
+  return v[0];
+}
 
 #if ES_REAL_BITS == 64
 
@@ -159,6 +163,13 @@ INLINE unsigned vb_count(vbytes m) { return (uint8_t)-vaddvq_u8(m); }
 INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) {
   return vqtbl1q_u8(vld1q_u8(entries), index);
 }
+
+#define SIMD_BYTE_PARTS
+
+INLINE vbytes vb_load_parts(const uint8_t *p, size_t apart) { return (void)apart, vld1q_u8(p); }
+INLINE void vb_store_parts(uint8_t *p, size_t apart, vbytes v) { (void)apart, vst1q_u8(p, v); }
+INLINE vbytes vb_zip_low(vbytes a, vbytes b) { return vzipq_u8(a, b).val[0]; }
+INLINE vbytes vb_zip_high(vbytes a, vbytes b) { return vzipq_u8(a, b).val[1]; }
 
 /* One plane for each byte of the floats, since a `tbl` over one register is the only fast one. */
 typedef struct vtable {

@@ -5,9 +5,9 @@ INLINE float vmaxvq_f32(float32x4_t v) {
   return vget_lane_f32(vpmax_f32(pair, pair), 0);
 }
 
-INLINE float vaddvq_f32(float32x4_t v) {
-  float32x2_t pair = vpadd_f32(vget_low_f32(v), vget_high_f32(v));
-  return vget_lane_f32(vpadd_f32(pair, pair), 0);
+INLINE float32x4_t vpaddq_f32(float32x4_t a, float32x4_t b) {
+  return vcombine_f32(vpadd_f32(vget_low_f32(a), vget_high_f32(a)),
+                      vpadd_f32(vget_low_f32(b), vget_high_f32(b)));
 }
 
 INLINE uint8_t vmaxvq_u8(uint8x16_t v) {

@@ -43,7 +43,12 @@ def test_the_delegate_on_public_models(machine, request):
 @pytest.mark.parametrize("machine", CORES, ids=str)
 def test_the_long_sweeps(machine):
     run_tests(
-        machine, "tests/dense/test_table.py", "tests/native/test_guard_pages.py", "tests/faults/test_float_mode.py"
+        machine,
+        "tests/grouped/test_contract.py",
+        "tests/gradients/test_definition.py",
+        "tests/dense/test_table.py",
+        "tests/native/test_guard_pages.py",
+        "tests/faults/test_float_mode.py",
     )
 
 
