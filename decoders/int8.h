@@ -3,7 +3,7 @@
 #ifndef ES_DECODERS_INT8_H
 #define ES_DECODERS_INT8_H
 
-#include "common.h"
+#include "uint8.h"
 
 ES_CODEC float es_decode_int8(int8_t stored) { return (float)stored; }
 
@@ -12,8 +12,8 @@ ES_CODEC int8_t es_encode_int8(float steps) {
 }
 
 /* As for uint8, whose values are ours plus 128. */
-ES_CODEC float es_decode_int8_shifted(int8_t stored) {
-  return es_bits_float((es_float_bits(0x1p23f) | (uint8_t)stored) ^ 0x80);
+ES_CODEC float es_decode_int8_shifted(uint32_t word, int byte) {
+  return es_decode_uint8_shifted(word ^ 0x80808080u, byte);
 }
 
 ES_CODEC int8_t es_encode_int8_fraction(float fraction) {

@@ -12,7 +12,7 @@ target_include_directories(edgesoftmax_cuda PRIVATE . ${PROJECT_SOURCE_DIR})
 set_target_properties(edgesoftmax_cuda PROPERTIES
   CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden CUDA_RUNTIME_LIBRARY Static)
 # The kernels place each fused multiply-add themselves, as on the CPU.
-target_compile_options(edgesoftmax_cuda PRIVATE --fmad=false --threads=2 -Xcompiler=-Wall,-Wextra)
+target_compile_options(edgesoftmax_cuda PRIVATE --fmad=false --threads=0 -Xcompiler=-Wall,-Wextra)
 if(EDGESOFTMAX_WERROR)
   target_compile_options(edgesoftmax_cuda PRIVATE --Werror=all-warnings -Xcompiler=-Werror
     -Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error)

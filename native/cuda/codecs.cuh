@@ -3,49 +3,65 @@
 
 #include <intrinsics.cuh>
 
-#include <type_traits>
-
 #include "decoders/decoders.h"
 
 namespace es {
 
-// `decode` may add a constant. `encode` takes (steps - LOWEST) / SPAN.
-#define ES_CUDA_CODEC(Name, StoredType, decoder, encoder, lowest, span) \
-  struct Name { \
-    using Stored = StoredType; \
-    static constexpr double LOWEST = lowest, SPAN = span; \
-    static ES_DEVICE float decode(Stored stored) { return decoder(stored); } \
-    static ES_DEVICE Stored encode(float value) { return encoder(value); } \
+// A codec's `decode` reads the value at a place in a word, and may add a constant. Its `encode`
+// takes (result - LOWEST) / SPAN. `Bits` is how a value moves.
+template <class BitsType, int LOWEST_ = 0, int SPAN_ = 1> struct Storage {
+  using Bits = BitsType;
+  static constexpr int LOWEST = LOWEST_, SPAN = SPAN_;
+};
+
+struct Float32 : Storage<uint32_t> {
+  static ES_DEVICE float decode(uint32_t word, int) {
+    return es_decode_float32(es_bits_float(word));
   }
-ES_CUDA_CODEC(Float32, float, es_decode_float32, es_encode_float32, 0, 1);
-ES_CUDA_CODEC(Float16, uint16_t, es_decode_float16, es_encode_float16, 0, 1);
-ES_CUDA_CODEC(BFloat16, uint16_t, es_decode_bfloat16, es_encode_bfloat16, 0, 1);
-ES_CUDA_CODEC(Int8, int8_t, es_decode_int8_shifted, es_encode_int8_fraction, -128, 255);
-ES_CUDA_CODEC(UInt8, uint8_t, es_decode_uint8_shifted, es_encode_uint8_fraction, 0, 255);
-#undef ES_CUDA_CODEC
+  static ES_DEVICE Bits encode(float value) { return es_float_bits(es_encode_float32(value)); }
+};
+
+struct Float16 : Storage<uint16_t> {
+  static ES_DEVICE float decode(uint32_t word, int at) {
+    return es_decode_float16(word >> 16 * at);
+  }
+  static ES_DEVICE Bits encode(float value) { return es_encode_float16(value); }
+};
+
+struct BFloat16 : Storage<uint16_t> {
+  static ES_DEVICE float decode(uint32_t word, int at) {
+    return es_decode_bfloat16(word >> 16 * at);
+  }
+  static ES_DEVICE Bits encode(float value) { return es_encode_bfloat16(value); }
+};
+
+struct Int8 : Storage<uint8_t, INT8_MIN, UINT8_MAX> {
+  static ES_DEVICE float decode(uint32_t word, int at) { return es_decode_int8_shifted(word, at); }
+  static ES_DEVICE Bits encode(float value) { return es_encode_int8_fraction(value); }
+};
+
+struct UInt8 : Storage<uint8_t, 0, UINT8_MAX> {
+  static ES_DEVICE float decode(uint32_t word, int at) { return es_decode_uint8_shifted(word, at); }
+  static ES_DEVICE Bits encode(float value) { return es_encode_uint8_fraction(value); }
+};
 
 constexpr int PACK_BYTES = 16; // the widest access; the wider type of a pair sets the pack's width
 
 // One aligned load or store. Words keep narrow values packed until they are used.
-template <class Stored, int WIDTH> struct alignas(WIDTH * sizeof(Stored)) Pack {
-  static constexpr int PER_WORD = 4 / sizeof(Stored), BITS = 8 * sizeof(Stored);
+template <class Bits, int WIDTH> struct alignas(WIDTH * sizeof(Bits)) Pack {
+  static constexpr int PER_WORD = 4 / sizeof(Bits);
   uint32_t words[WIDTH / PER_WORD];
 
-  ES_DEVICE Stored get(int i) const {
-    if constexpr (std::is_same_v<Stored, float>)
-      return es_bits_float(words[i]);
-    else
-      return static_cast<Stored>(words[i / PER_WORD] >> i % PER_WORD * BITS);
+  template <class Codec> ES_DEVICE float decode(int i) const {
+    return Codec::decode(words[i / PER_WORD], i % PER_WORD);
   }
 
+  ES_DEVICE Bits get(int i) const { return words[i / PER_WORD] >> shift(i); }
+
   // The place must hold zero.
-  ES_DEVICE void put(int i, Stored stored) {
-    if constexpr (std::is_same_v<Stored, float>)
-      words[i] = es_float_bits(stored);
-    else
-      words[i / PER_WORD] |= uint32_t{static_cast<std::make_unsigned_t<Stored>>(stored)}
-                             << i % PER_WORD * BITS;
-  }
+  ES_DEVICE void put(int i, Bits bits) { words[i / PER_WORD] |= uint32_t{bits} << shift(i); }
+
+  static ES_DEVICE int shift(int i) { return i % PER_WORD * 8 * sizeof(Bits); }
 };
 
 } // namespace es

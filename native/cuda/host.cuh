@@ -48,9 +48,8 @@ struct Grid {
   int cluster = 1;
 };
 
-template <class Arguments>
-cudaError_t launch(void (*kernel)(Arguments), Grid grid, uintptr_t stream,
-                   const Arguments &arguments) {
+// Gives `use` the grid in CUDA's terms.
+template <class Use> cudaError_t configured(Grid grid, uintptr_t stream, Use use) {
   if (grid.blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
   cudaLaunchAttribute cluster = {};
   cluster.id = cudaLaunchAttributeClusterDimension;
@@ -63,7 +62,15 @@ cudaError_t launch(void (*kernel)(Arguments), Grid grid, uintptr_t stream,
   config.stream = as_stream(stream);
   config.attrs = &cluster;
   config.numAttrs = grid.cluster > 1;
-  return cudaLaunchKernelEx(&config, kernel, arguments);
+  return use(&config);
+}
+
+template <class Arguments>
+cudaError_t launch(void (*kernel)(Arguments), Grid grid, uintptr_t stream,
+                   const Arguments &arguments) {
+  return configured(grid, stream, [&](const cudaLaunchConfig_t *config) {
+    return cudaLaunchKernelEx(config, kernel, arguments);
+  });
 }
 
 } // namespace es

@@ -19,7 +19,8 @@ ES_DEVICE float fast_exp2(float power) {
 // The compiler may break a plain assignment up, to share code with narrower stores.
 ES_DEVICE void store_16_bytes(void *global, const uint32_t (&words)[4]) {
   asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(__cvta_generic_to_global(global)),
-               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]) : "memory");
+               "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+               : "memory");
 }
 
 ES_DEVICE float *shared_memory() {

@@ -124,7 +124,8 @@ struct Merge {
   Layout layout;
 };
 
-// Between the two stages of split rows. A lane may add thousands of slices, so it does so in double.
+// Between the two stages of split rows. A lane may add thousands of slices, so it does so in
+// double.
 __global__ void __launch_bounds__(MAX_THREADS) merge_slices(const __grid_constant__ Merge merge) {
   const Layout &layout = merge.layout;
   const Place place = place_in(layout, blockIdx.x);

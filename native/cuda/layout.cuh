@@ -67,9 +67,10 @@ inline Layout lay_out(int64_t length, int64_t inner, int width, int max_cluster)
   // blocks is preferred to a block that fills it.
   const int64_t usual_blocks = divide_up(threads, USUAL_THREADS);
   const bool on_chip = threads <= int64_t{MAX_THREADS} * max_cluster;
-  const int64_t slices = !on_chip                     ? usual_blocks
-                         : threads <= MAX_THREADS / 2 ? 1
-                                                      : std::min<int64_t>(usual_blocks, max_cluster);
+  const int64_t slices = !on_chip ? usual_blocks
+                         : threads <= MAX_THREADS / 2
+                             ? 1
+                             : std::min<int64_t>(usual_blocks, max_cluster);
   Layout layout = team_of(divide_up(threads, slices), columns);
   layout.slices = static_cast<int>(slices);
   layout.packs = static_cast<int>(divide_up(packs, layout.lanes * slices));

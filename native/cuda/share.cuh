@@ -40,7 +40,6 @@ public:
 
   // Calls `visit(i)` for the values in use. A short share skips the rest, a chunk at a time.
   template <class Visit> ES_DEVICE void each(Visit visit) const {
-    constexpr int CHUNK = WIDTH > 8 ? WIDTH : 8;
 #pragma unroll
     for (int first = 0; first < VALUES; first += CHUNK) {
       if (first >= task.layout.packs * WIDTH) break;
@@ -51,7 +50,7 @@ public:
 
   // A value that is masked or outside the row becomes -inf.
   template <class Codec> ES_DEVICE void load() {
-    const auto *input = static_cast<const typename Codec::Stored *>(task.input) + offset;
+    const auto *input = static_cast<const typename Codec::Bits *>(task.input) + offset;
     if constexpr (WIDTH == 1)
       load_singly<Codec>(input);
     else if (task.input_aligned && packs_end_in_tensor())
@@ -63,8 +62,8 @@ public:
 
   // Writes value * factor + addend.
   template <class Codec> ES_DEVICE void store(float factor, float addend) const {
-    using Stored = typename Codec::Stored;
-    Stored *output = static_cast<Stored *>(task.output) + offset;
+    using Bits = typename Codec::Bits;
+    Bits *output = static_cast<Bits *>(task.output) + offset;
 #pragma unroll
     for (int pack = 0; pack < PACKS; ++pack, output += pack_step()) {
       const uint32_t wanted = of_pack(inside, pack);
@@ -75,7 +74,7 @@ public:
       if constexpr (WIDTH == 1) {
         *output = result(0);
       } else {
-        Pack<Stored, WIDTH> results = {};
+        Pack<Bits, WIDTH> results = {};
 #pragma unroll
         for (int i = 0; i < WIDTH; ++i) results.put(i, result(i));
         if (task.output_aligned && wanted == low_bits(WIDTH)) {
@@ -90,7 +89,7 @@ public:
   }
 
 private:
-  static constexpr int PACKS = VALUES / WIDTH;
+  static constexpr int PACKS = VALUES / WIDTH, CHUNK = WIDTH > 8 ? WIDTH : 8;
 
   const Task &task;
   int64_t offset; // of the first pack, in elements from the tensor's start
@@ -127,11 +126,16 @@ private:
         return read_mask_packs(mask);
     }
     uint32_t found = 0;
+#pragma unroll 1
+    for (int first = 0; first < task.layout.packs * WIDTH; first += CHUNK) {
+      uint32_t chunk = 0;
 #pragma unroll
-    for (int i = 0; i < VALUES; ++i) {
-      const uint8_t byte = inside >> i & 1 ? mask[i % WIDTH * stride] : 0;
-      found |= byte ? 1u << i : 0;
-      if (i % WIDTH == WIDTH - 1) mask += position_step() * stride;
+      for (int i = 0; i < CHUNK; ++i) {
+        const uint8_t byte = inside >> first >> i & 1 ? mask[i % WIDTH * stride] : 0;
+        chunk |= byte ? 1u << i : 0;
+        if (i % WIDTH == WIDTH - 1) mask += position_step() * stride;
+      }
+      found |= chunk << first;
     }
     return found;
   }
@@ -167,25 +171,24 @@ private:
 
   // Every load is issued before the first is used. A pack at a row's end brings values of the next
   // row along, which are dropped unseen.
-  template <class Codec> ES_DEVICE void load_packs(const typename Codec::Stored *input) {
-    using Loaded = Pack<typename Codec::Stored, WIDTH>;
+  template <class Codec> ES_DEVICE void load_packs(const typename Codec::Bits *input) {
+    using Loaded = Pack<typename Codec::Bits, WIDTH>;
     Loaded packs[PACKS] = {};
 #pragma unroll
     for (int pack = 0; pack < PACKS; ++pack, input += pack_step())
       if (of_pack(kept, pack)) packs[pack] = *reinterpret_cast<const Loaded *>(input);
 #pragma unroll
-    for (int i = 0; i < VALUES; ++i) values[i] = Codec::decode(packs[i / WIDTH].get(i % WIDTH));
+    for (int i = 0; i < VALUES; ++i) values[i] = packs[i / WIDTH].template decode<Codec>(i % WIDTH);
   }
 
-  template <class Codec> ES_DEVICE void load_singly(const typename Codec::Stored *input) {
-    typename Codec::Stored stored[VALUES];
-#pragma unroll
-    for (int i = 0; i < VALUES; ++i) {
-      stored[i] = is_kept(i) ? input[i % WIDTH] : 0;
+  template <class Codec> ES_DEVICE void load_singly(const typename Codec::Bits *input) {
+    uint32_t stored[VALUES] = {};
+    each([&](int i) {
+      if (is_kept(i)) stored[i] = input[i % WIDTH];
       if (i % WIDTH == WIDTH - 1) input += pack_step();
-    }
+    });
 #pragma unroll
-    for (int i = 0; i < VALUES; ++i) values[i] = Codec::decode(stored[i]);
+    for (int i = 0; i < VALUES; ++i) values[i] = Codec::decode(stored[i], 0);
   }
 };
 

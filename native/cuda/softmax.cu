@@ -15,12 +15,16 @@ struct Kernel {
 };
 
 template <class In, class Out, int WIDTH> Kernel kernel_of() {
-  return {softmax<In, Out, WIDTH>, WIDTH, WIDTH * sizeof(typename In::Stored),
-          WIDTH * sizeof(typename Out::Stored), Out::LOWEST, Out::SPAN};
+  return {softmax<In, Out, WIDTH>,
+          WIDTH,
+          WIDTH * sizeof(typename In::Bits),
+          WIDTH * sizeof(typename Out::Bits),
+          Out::LOWEST,
+          Out::SPAN};
 }
 
 template <class In, class Out> Kernel kernel_for_pair(const es_cuda_job &job) {
-  constexpr int WIDTH = PACK_BYTES / sizeof(typename Out::Stored);
+  constexpr int WIDTH = PACK_BYTES / sizeof(typename Out::Bits);
   return job.inner == 1 ? kernel_of<In, Out, WIDTH>() : kernel_of<In, Out, 1>();
 }
 
@@ -49,10 +53,10 @@ cudaError_t find_max_cluster(int device, int *blocks) {
   int has_clusters;
   ES_TRY(cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, device));
   if (!has_clusters || code.ptxVersion < 90) return cudaSuccess;
-  cudaLaunchConfig_t config = {};
-  config.gridDim = dim3(MAX_CLUSTER);
-  config.blockDim = dim3(MAX_THREADS);
-  ES_TRY(cudaOccupancyMaxPotentialClusterSize(blocks, kernel, &config));
+  const Grid largest = {MAX_CLUSTER, MAX_THREADS, 0, MAX_CLUSTER};
+  ES_TRY(configured(largest, 0, [&](const cudaLaunchConfig_t *config) {
+    return cudaOccupancyMaxPotentialClusterSize(blocks, kernel, config);
+  }));
   *blocks = std::clamp(*blocks, 1, MAX_CLUSTER);
   return cudaSuccess;
 }
@@ -68,7 +72,9 @@ cudaError_t choose(int device, const es_cuda_job &job, Kernel *kernel, Layout *l
 }
 
 // Neither 0 nor infinite, since it will multiply both 0 and -inf.
-float as_rate(double rate) { return static_cast<float>(std::clamp<double>(rate, FLT_MIN, FLT_MAX)); }
+float as_rate(double rate) {
+  return static_cast<float>(std::clamp<double>(rate, FLT_MIN, FLT_MAX));
+}
 
 void set_constants(const es_cuda_job &job, const Kernel &kernel, Task *task) {
   constexpr double LOG2_E = 1.4426950408889634;
@@ -80,7 +86,8 @@ void set_constants(const es_cuda_job &job, const Kernel &kernel, Task *task) {
   task->exp2_rate = as_rate(rate * LOG2_E);
   task->log_rate = as_rate(rate / unit);
   task->output_gain = as_rate(1 / unit);
-  task->output_zero = static_cast<float>((job.output_zero_point - kernel.output_lowest) / kernel.output_span);
+  task->output_zero =
+      static_cast<float>((job.output_zero_point - kernel.output_lowest) / kernel.output_span);
 }
 
 Task task_for(const es_cuda_job &job, const Kernel &kernel, const Layout &layout) {
@@ -137,6 +144,10 @@ int es_cuda_plan(int device, const es_cuda_job *job, const char **variant, size_
     Kernel kernel;
     Layout layout;
     ES_TRY(choose(device, *job, &kernel, &layout));
+    // CUDA would otherwise load these at their first launch, which may be in a graph's capture.
+    cudaFuncAttributes code;
+    ES_TRY(cudaFuncGetAttributes(&code, kernel.function));
+    if (layout.variant == Variant::split) ES_TRY(cudaFuncGetAttributes(&code, merge_slices));
     *variant = NAMES[static_cast<int>(layout.variant)];
     const size_t summaries = job->outer * job->inner * (layout.slices + 1);
     *workspace_size = layout.variant == Variant::split ? summaries * sizeof(Summary) : 0;

@@ -15,7 +15,9 @@ def build():
     BUILD.mkdir(parents=True, exist_ok=True)
     with open(BUILD / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        subprocess.run(["make", "-s", "-C", BUILD, "-f", "../../tests/cuda/shim/Makefile", f"PYTHON={sys.executable}"], check=True)
+        subprocess.run(
+            ["make", "-s", "-C", BUILD, "-f", "../../tests/cuda/shim/Makefile", f"PYTHON={sys.executable}"], check=True
+        )
     runtime = subprocess.check_output(["g++", "-print-file-name=libasan.so"], text=True).strip()
     return {
         **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},

@@ -15,7 +15,7 @@ from ...core.errors import ArgumentError, OutOfMemoryError
 from . import dlpack
 from .dlpack import Elements, c_strides
 from .library import check, ffi, lib, walk
-from .memory import Allocation, Memory, Stream, as_stream
+from .memory import PER_THREAD_STREAM, Allocation, Memory, Stream, as_stream
 
 _DLPACK_HOST = (1, 0)
 _NO_ORDERING = -1  # DLPack's stream number for a consumer that orders the work itself
@@ -72,7 +72,7 @@ class DeviceArray:
         if stream == _NO_ORDERING:
             array.memory.shared = True
         else:
-            array.memory.show_to(as_stream(stream))
+            array.memory.show_to(Stream(stream) if stream == PER_THREAD_STREAM else as_stream(stream))
         return dlpack.export(array.elements, array.memory.device, array.memory, versioned, bool(copy))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:

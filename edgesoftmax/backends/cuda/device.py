@@ -15,7 +15,7 @@ from . import dlpack
 from .array import DeviceArray, allocate, copier, transfer
 from .dlpack import Elements
 from .library import current_device
-from .memory import Memory, as_stream
+from .memory import LEGACY_STREAM, Memory, Stream, as_stream
 
 
 class CudaDevice:
@@ -37,6 +37,7 @@ class CudaDevice:
             array.memory.use_on(on)
             return array
         elements, capsule = dlpack.borrow(array, on.handle)
+        _announce_use(array, on)
         return DeviceArray(elements, Memory(index, on, capsule))
 
     def copy(self, source: Array, destination: Array, stream: Any = None) -> None:
@@ -68,6 +69,15 @@ class CudaDevice:
                 raise ArgumentError("out partly overlaps the input; pass the very same array, or a separate one")
         if mask is not None and _overlap(mask.elements, written):
             raise ArgumentError("out shares memory with another argument; pass a separate array")
+
+
+def _announce_use(array: Array, stream: Stream) -> None:
+    """PyTorch reuses a dropped tensor's memory at once, unless it knows of work on another stream."""
+    if hasattr(array, "record_stream"):
+        import torch  # already loaded
+
+        is_default = stream.handle == LEGACY_STREAM
+        array.record_stream(torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream.handle))
 
 
 def _places(elements: Elements) -> tuple[Any, ...]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import itertools
 
 import numpy as np
@@ -151,6 +152,7 @@ class Torch:
 
     @contextlib.contextmanager
     def capture(self, stream):
+        gc.collect()  # results must not be freed during a capture
         graph = self.torch.cuda.CUDAGraph()
         with self.torch.cuda.graph(graph, stream=stream):
             yield graph.replay

@@ -36,6 +36,16 @@ def test_the_handshake_orders_three_streams():
     assert_contract(result.numpy(), source.cpu().numpy(), "softmax")
 
 
+def test_a_dropped_input_is_not_reused_while_we_read_it():
+    x, ours = logits(64, 500), torch.cuda.Stream()
+    es.softmax(x, backend="cuda")
+    with torch.cuda.stream(ours):
+        torch.cuda._sleep(BUSY_CYCLES)
+    y = es.softmax(torch.from_numpy(x).cuda(), stream=ours)
+    torch.zeros(x.shape, device="cuda")
+    assert_contract(torch.from_dlpack(y).cpu().numpy(), x, "softmax")
+
+
 def test_cupy_arrays_and_streams():
     try:
         import cupy

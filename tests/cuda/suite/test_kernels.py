@@ -12,7 +12,7 @@ from tests.support.contract import assert_contract, stored
 
 PAIRS = sorted({(name, result) for name in TYPES for result in (name, "float32")})
 
-# The longest row of each variant on the last axis, and on another: 32 values a thread.
+# Lengths after which the variant or the size of its blocks changes, on the last axis and on another.
 ROW_LIMITS = [512, 1024, 16384, 32768, 65536, 262144]
 COLUMN_LIMITS = [32, 512, 1024, 8192]
 # A shape and an axis for each variant, on a chip with clusters.

@@ -1,0 +1,49 @@
+#!/bin/bash
+# Compiles the CUDA library three ways. A warning, a register spill or a use of local memory fails.
+# Needs an x86-64 host, g++-aarch64-linux-gnu and, for CUDA 12, micromamba. The toolkits go in build/.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+python=${PYTHON:-python3}
+work=$PWD/build/cuda-builds
+export PATH=$(dirname "$python"):$PATH
+
+fetch() { # FOLDER PIP-ARGUMENTS...
+  [ -d "$work/$1" ] || "$python" -m pip install --quiet --no-deps --only-binary=:all: --target "$work/$1" "${@:2}"
+}
+
+compile() { # FOLDER CMAKE-ARGUMENTS...
+  cmake -S . -B "$work/$1" -G Ninja --log-level=WARNING -DEDGESOFTMAX_CUDA=ON -DEDGESOFTMAX_WERROR=ON "${@:2}"
+  cmake --build "$work/$1" --target edgesoftmax_cuda
+}
+
+fetch cuda13 nvidia-{cuda-nvcc,cuda-crt,nvvm}==13.0.88 nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+cuda13=$work/cuda13/nvidia/cu13
+ln -sfn lib "$cuda13/lib64" # where nvcc looks
+
+echo "--- CUDA 13, as users install it"
+rm -rf "$work/site"
+EDGESOFTMAX_CUDA=ON CUDACXX=$cuda13/bin/nvcc "$python" -m pip install --quiet --no-deps --no-build-isolation \
+  --config-settings=build-dir="$work/wheel" --config-settings=cmake.define.EDGESOFTMAX_WERROR=ON --target "$work/site" .
+(cd "$work/site" && "$python" -m edgesoftmax info) | tee "$work/info.txt"
+grep -E 'no NVIDIA driver|found a driver|sm_[0-9]+' "$work/info.txt" >/dev/null
+
+echo "--- Every kernel for the last axis moves 16 bytes at a time"
+"$cuda13/bin/nvcc" -std=c++17 -I. -Inative/cuda -arch=compute_90 -ptx native/cuda/softmax.cu -o "$work/softmax.ptx"
+"$python" tools/cuda/check_ptx.py "$work/softmax.ptx"
+
+echo "--- CUDA 13, for Jetson Orin"
+fetch aarch64 --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.0.96
+compile orin -DCMAKE_TOOLCHAIN_FILE="$PWD/cmake/toolchains/aarch64.cmake" -DCMAKE_CUDA_ARCHITECTURES=87 \
+  -DCMAKE_CUDA_COMPILER="$cuda13/bin/nvcc" -DCMAKE_CUDA_HOST_COMPILER=aarch64-linux-gnu-g++ \
+  -DCMAKE_CUDA_FLAGS="-I$cuda13/include -L$work/aarch64/nvidia/cu13/lib"
+readelf --file-header "$work/orin/native/cuda/libedgesoftmax_cuda.so" | grep AArch64
+
+echo "--- CUDA 12.2, as in JetPack 6.0"
+if ! command -v micromamba >/dev/null; then
+  echo "SKIPPED: NVIDIA's wheels have no nvcc 12, and there is no micromamba to fetch conda-forge's"
+  exit
+fi
+[ -d "$work/cuda12" ] || micromamba create --quiet --yes --no-deps --prefix "$work/cuda12" --channel conda-forge \
+  cuda-{nvcc-tools,nvvm-tools,nvvm-impl,crt-tools}=12.2 cuda-{crt-dev,nvcc-dev,cudart-dev,cudart-static,cccl}_linux-64=12.2
+compile twelve -DCMAKE_CUDA_COMPILER="$work/cuda12/bin/nvcc" -DCMAKE_CUDA_ARCHITECTURES='87-real;90-real'
