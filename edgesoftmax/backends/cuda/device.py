@@ -85,13 +85,13 @@ def _places(elements: Elements) -> tuple[Any, ...]:
     return elements.address, elements.dtype.itemsize, elements.shape, steps
 
 
-def _overlap(*pair: Elements) -> bool:
+def _overlap(first: Elements, second: Elements) -> bool:
     """NumPy decides from addresses and strides, without reading the memory."""
-    if any(0 in elements.shape for elements in pair):
+    if 0 in first.shape + second.shape:
         return False
     try:
         # Interleaved views share a range but no element. Proving that can take exponential time.
-        return bool(np.shares_memory(*map(_unreadable, pair), max_work=100_000))  # type: ignore[call-arg]
+        return bool(np.shares_memory(_unreadable(first), _unreadable(second), 100_000))  # type: ignore[arg-type]
     except RuntimeError:
         return True
 

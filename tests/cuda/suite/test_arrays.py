@@ -143,3 +143,11 @@ def test_the_device_copies_between_any_layouts(gpu):
         device.copy(own, back)
     with pytest.raises(es.ArgumentError, match="cannot be viewed"):
         device.view(there.T).reshape((24,))
+
+
+def test_a_network_runs_on_the_gpu():
+    x, net = logits(6, 40), es.Network()
+    net.output("y", net.log_softmax(net.input("x", es.TensorInfo((None, 40), "float32")), beta=0.5))
+    model = es.load(net, backends=["cuda"])
+    assert "cuda" in model.explain()
+    assert_contract(model.run({"x": x})["y"], x, "log_softmax", beta=0.5)

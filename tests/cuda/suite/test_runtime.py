@@ -3,8 +3,8 @@
 import ctypes
 import gc
 import itertools
-import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -170,12 +170,9 @@ def test_every_status_is_checked(gpu):
 
 def test_threads_share_a_plan(gpu):
     x = logits(4, 70)
-    plan, results = es.plan(es.softmax, x, backend="cuda"), []
-    threads = [threading.Thread(target=lambda s=gpu.stream(): results.append(plan(x, stream=s))) for _ in range(4)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    plan = es.plan(es.softmax, x, backend="cuda")
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda stream: plan(x, stream=stream), [gpu.stream() for _ in range(4)]))
     np.testing.assert_array_equal(results, [plan(x)] * 4)
 
 
