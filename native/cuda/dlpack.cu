@@ -32,9 +32,13 @@ template <class Managed> void delete_if_unused(void *capsule, const char *name) 
 
 } // namespace
 
-void es_dlpack_delete_legacy(es_dlpack_legacy *managed) { release(managed->owner); }
+void es_dlpack_delete_legacy(void *managed) {
+  release(static_cast<es_dlpack_legacy *>(managed)->owner);
+}
 
-void es_dlpack_delete_versioned(es_dlpack_versioned *managed) { release(managed->owner); }
+void es_dlpack_delete_versioned(void *managed) {
+  release(static_cast<es_dlpack_versioned *>(managed)->owner);
+}
 
 void es_dlpack_destroy_capsule(void *capsule) {
   delete_if_unused<es_dlpack_legacy>(capsule, es_dlpack_capsule_name(false));

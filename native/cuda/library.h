@@ -78,23 +78,24 @@ typedef struct {
   uint64_t byte_offset;
 } es_dlpack_tensor;
 
-typedef struct es_dlpack_legacy {
+typedef struct {
   es_dlpack_tensor tensor;
   void *owner;
-  void (*deleter)(struct es_dlpack_legacy *);
+  void (*deleter)(void *self);
 } es_dlpack_legacy;
 
-typedef struct es_dlpack_versioned {
+typedef struct {
   uint32_t major, minor;
   void *owner;
-  void (*deleter)(struct es_dlpack_versioned *);
+  void (*deleter)(void *self);
   uint64_t flags;
   es_dlpack_tensor tensor;
 } es_dlpack_versioned;
 
-/* Each deleter drops one reference to `owner`, a Python object that holds the struct itself. */
-void es_dlpack_delete_legacy(es_dlpack_legacy *managed);
-void es_dlpack_delete_versioned(es_dlpack_versioned *managed);
+/* Each deleter drops one reference to `owner`, a Python object that holds the struct itself.
+ * They take void *, since cffi can abort on a function type that leads back to itself. */
+void es_dlpack_delete_legacy(void *managed);
+void es_dlpack_delete_versioned(void *managed);
 void es_dlpack_destroy_capsule(void *capsule);
 const char *es_dlpack_capsule_name(int versioned);
 
