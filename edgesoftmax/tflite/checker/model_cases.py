@@ -10,14 +10,13 @@ from pathlib import Path
 from ...core.arguments import as_beta
 from ...core.dtypes import as_storage_dtype, is_float
 from ...core.errors import ArgumentError
-from ..builder import LOG_SOFTMAX, SOFTMAX, TENSOR_TYPES
+from ..builder import LOG_SOFTMAX, SOFTMAX
 from ..flatbuffer import Table
-from ..model_file import read_model_file
+from ..model_file import TYPE_NAMES, builtin_codes, read_model_file
 from .cases import Case, Encoding
 
 MAX_ELEMENTS = 2**26  # exact maths holds about ten float64 copies of a tensor
 _PATTERNS = ("logits", "ends", "flat", "winner", "high", "uniform")
-_TYPE_NAMES = {code: name for name, code in TENSOR_TYPES.items()}
 
 
 def model_cases(path: str | os.PathLike[str]) -> list[Case]:
@@ -33,7 +32,7 @@ def model_cases(path: str | os.PathLike[str]) -> list[Case]:
 
 
 def _cases(model: Table, name: str) -> Iterator[Case]:
-    codes = [max(code["deprecated_builtin_code"], code["builtin_code"]) for code in model["operator_codes"]]
+    codes = builtin_codes(model)
     for graph_index, graph in enumerate(model["subgraphs"]):
         prefix = f"{name}-subgraph{graph_index}" if graph_index else name
         for node_index, node in enumerate(graph["operators"]):
@@ -60,7 +59,7 @@ def _shape(tensor: Table) -> tuple[int, ...]:
 
 
 def _encoding(tensor: Table) -> Encoding:
-    dtype = as_storage_dtype(_TYPE_NAMES.get(tensor["type"], f"TensorType {tensor['type']}"), "its type")
+    dtype = as_storage_dtype(TYPE_NAMES.get(tensor["type"], f"TensorType {tensor['type']}"), "its type")
     if is_float(dtype):
         return Encoding(dtype)
     quantization = tensor["quantization"]
