@@ -20,6 +20,19 @@ static bool suits(const part *p) {
          p->job->plan->descriptor.op == ES_SOFTMAX && p->epsilon < (real)0x1p-30;
 }
 
+/* v_exp may round gain * d, which suits a difference from the maximum but not a logit of 60.
+ * Here the product stays exact. -inf gives 0, and NaN and +inf give NaN. */
+INLINE vreal exp_moderate(vreal logits, exp_gain gain) {
+  const vreal to_base_2 = v_set(gain.to_base_2), rounder = v_set(ROUNDER + EXPONENT_BIAS);
+  const vreal clamped = v_max(v_set(gain.floor), logits),
+              whole = v_fma(clamped, to_base_2, rounder);
+  const vreal fraction = v_fms(clamped, to_base_2, whole - rounder);
+  vreal power = v_set(exp2_coefficients[0]);
+  EACH (c, sizeof exp2_coefficients / sizeof(real) - 1)
+    power = v_fma(power, fraction, v_set(exp2_coefficients[c + 1]));
+  return power * v_from_bits(v_bits(whole) << FRACTION_BITS);
+}
+
 /* Counts the finite logits beyond `limit`. The others need no maximum to do what they must. */
 INLINE vbits tally_extreme(vbits counts, vreal logits, real limit) {
   const vreal size = v_from_bits(v_bits(logits) & ((real_bits)-1 >> 1));
@@ -39,7 +52,7 @@ INLINE bool add_terms(size_t width, const chunk *c, const real *logits, real *te
   for (size_t member = 0; member + LANES <= members; member += LANES) {
     for (size_t column = 0; column < width; column++, i += LANES) {
       extreme = tally_extreme(extreme, v_load(logits + i), limit);
-      v_store(terms + i, v_exp(v_load(logits + i), gain));
+      v_store(terms + i, exp_moderate(v_load(logits + i), gain));
     }
     if (member < LAG) continue;
     add_scattered(width, slots + added, 0, LANES, terms + added * width, totals);
@@ -48,7 +61,7 @@ INLINE bool add_terms(size_t width, const chunk *c, const real *logits, real *te
   for (; i < count; i += LANES) {
     const vmask inside = v_less(v_lane_numbers(), v_set((real)(count - i)));
     extreme = tally_extreme(extreme, v_select(inside, v_load(logits + i), v_set(0)), limit);
-    v_store(terms + i, v_exp(v_load(logits + i), gain));
+    v_store(terms + i, exp_moderate(v_load(logits + i), gain));
   }
   add_scattered(width, slots, added, members, terms, totals);
   return !v_any(v_less(v_set(0), v_from_counts(extreme)));
@@ -56,7 +69,7 @@ INLINE bool add_terms(size_t width, const chunk *c, const real *logits, real *te
 
 /* A true division, so that a lone member gets exactly 1 and no result passes it. */
 INLINE void divide(const real *logits, exp_gain gain, const real *sums, size_t i, real *results) {
-  v_store(results + i, v_exp(v_load(logits + i), gain) / v_load(sums + i));
+  v_store(results + i, exp_moderate(v_load(logits + i), gain) / v_load(sums + i));
 }
 
 INLINE void write_quotients(size_t width, const chunk *c, const real *logits, const real *table,
