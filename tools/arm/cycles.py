@@ -10,6 +10,7 @@ import re
 import subprocess
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -46,10 +47,15 @@ def cycles_per_element(blocks: list[Block]) -> list[float]:
     return list(sum(block.runs_per_element * np.array(block.cycles) for block in blocks))
 
 
+@cache
+def _program() -> dict[int, str]:
+    listing = subprocess.check_output(["llvm-objdump-19", "-d", "--no-show-raw-insn", A53.replayer], text=True)
+    lines = re.findall(r"^ *([0-9a-f]+): *\t([^/\n]*)", listing, re.MULTILINE)
+    return {int(address, 16): line.strip() for address, line in lines}
+
+
 def _disassemble(address: int, instructions: int) -> list[str]:
-    span = [f"--start-address={address}", f"--stop-address={address + 4 * instructions}"]
-    listing = subprocess.check_output(["llvm-objdump-19", "-d", "--no-show-raw-insn", *span, A53.replayer], text=True)
-    lines = re.findall(r"^ *[0-9a-f]+: *\t(.*?) *(?://.*)?$", listing, re.MULTILINE)
+    lines = [_program()[address + 4 * index] for index in range(instructions)]
     # llvm-mca charges a call 100 cycles, and the callee's blocks are counted anyway.
     return [re.sub(r"^bl(r?)\t", r"b\1\t", re.sub(r"0x[0-9a-f]+ <.*>", ".", line)) for line in lines]
 
