@@ -23,14 +23,14 @@ def path(tmp_path):
     return tmp_path / "a head.onnx"
 
 
-def round_trip(net, path, inputs, in_onnxruntime=True):
+def round_trip(net, path, inputs, in_onnxruntime=True, compare=assert_same):
     es.export_onnx(net, path)
     onnx.checker.check_model(path, full_check=True)
     original, loaded = es.load(net), es.load(path)
     assert (loaded.inputs, loaded.outputs) == (original.inputs, original.outputs)
     expected, results = original.run(inputs), loaded.run(inputs)
     for name in expected:
-        assert_same(results[name], expected[name])
+        compare(results[name], expected[name])
     for optimize in (False, True) if in_onnxruntime else ():
         for name, result in run_in_onnxruntime(path, inputs, optimize).items():
             assert_close(result, expected[name], 1e-4)
@@ -85,7 +85,8 @@ def test_minus_infinity_stays_excluded_for_any_beta(path, op, beta, dtype):
 def test_random_networks(path, count):
     for seed in range(count):
         net = random_network(seed)
-        round_trip(net, path, {"x": sample(net.inputs["x"], seed)})
+        # Its own transposes may merge with those that carry several axes, which changes the order of a sum.
+        round_trip(net, path, {"x": sample(net.inputs["x"], seed)}, compare=assert_close)
 
 
 @pytest.mark.parametrize("op", ["softmax_grad", "log_softmax_grad"])

@@ -24,4 +24,5 @@ def restore(stored: HostArray, note: object) -> HostArray:
             doubles = np.array(note.removeprefix(_PREFIX).split(), np.float64).reshape(stored.shape)
             if np.array_equal(doubles.astype(stored.dtype), stored):
                 return doubles
-    return stored.astype(np.float64)
+    with np.errstate(invalid="ignore"):  # a signalling NaN is refused later, by name
+        return stored.astype(np.float64)
