@@ -3,7 +3,7 @@
 #include "summaries.h"
 
 #define TILE_BYTES 8192       /* with its input and output, within the first-level cache */
-#define RESIDENT_BYTES 524288 /* a taller tile is decoded again for each pass */
+#define RESIDENT_BYTES 786432 /* a taller tile is decoded again for each pass */
 #define STRIP 64              /* lines that a pass finishes before it moves down */
 #define MAX_WIDTH 256
 
@@ -17,11 +17,12 @@ typedef struct tallies {
 
 tiling choose_tiling(const es_plan *plan, size_t widest) {
   const es_descriptor *d = &plan->descriptor;
-  const size_t narrowest = LANES == 1 ? 1 : 128 / sizeof(real);
+  const size_t narrowest = LANES == 1 ? 1 : 256 / sizeof(real); /* shorter runs starve memory */
   size_t width = TILE_BYTES / sizeof(real) / d->length / narrowest * narrowest;
   width = es_min(es_max(width, narrowest), es_min(MAX_WIDTH, es_round_up(widest, LANES)));
-  const bool resident = d->length <= RESIDENT_BYTES / sizeof(real) / width;
-  return (tiling){width, resident ? d->length : STRIP, make_exp_gain(input_gain(plan))};
+  const exp_gain exp = make_exp_gain(input_gain(plan));
+  if (d->length <= RESIDENT_BYTES / sizeof(real) / width) return (tiling){width, d->length, exp};
+  return (tiling){es_min(MAX_WIDTH, es_round_up(widest, LANES)), STRIP, exp};
 }
 
 static size_t reals_in_scratch(tiling shape) {
