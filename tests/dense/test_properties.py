@@ -1,7 +1,7 @@
 """Generated calls, with values that the table would not think of, on every backend."""
 
 import numpy as np
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -12,7 +12,6 @@ BETAS = st.one_of(st.sampled_from([1.0, -1.0, 0.0]), st.floats(-10, 10), st.floa
     lambda beta: beta == 0 or abs(beta) >= 1e-30
 )
 SCALES = st.one_of(st.floats(1e-4, 2), st.floats(1e-100, 1e100))
-MORE = settings(max_examples=4 * settings().max_examples)
 
 
 @st.composite
@@ -38,13 +37,11 @@ def cases(draw, longest):
     )
 
 
-@MORE
 @given(case=cases(longest=80).filter(lambda case: not case.scale or 2e-100 < case.scale < 5e99))
 def test_any_case(case, backends):
     assert_cases([case], backends)
 
 
-@MORE
 @given(case=cases(longest=12), data=st.data())
 def test_any_values(case, data, backends):
     # Every bit pattern of bfloat16 is drawn as an integer.

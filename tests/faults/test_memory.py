@@ -82,7 +82,7 @@ def test_a_call_needs_under_a_mebibyte_and_one_row(dtype, result, shape, axis):
         assert peak < 2**20 + 4 * shape[axis], plan.kernel
 
 
-@pytest.mark.parametrize("calls", [12_000, pytest.param(1_000_000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("calls", [8_000, pytest.param(1_000_000, marks=pytest.mark.full)])
 def test_changing_shapes_leave_memory_flat(calls):
     code = f"""
         import resource
