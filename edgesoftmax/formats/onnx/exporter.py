@@ -8,7 +8,6 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ... import __version__
 from ...core.dtypes import FLOAT64, name_of
 from ...core.errors import ArgumentError
 from ...graph import layers
@@ -50,7 +49,6 @@ def export_model(graph: Graph) -> onnx.ModelProto:
         functions=own_domain.definitions(ours, opset),
         ir_version=ir_version,
         producer_name="edgesoftmax",
-        producer_version=__version__,
     )
 
 
