@@ -21,7 +21,7 @@ static real first_lane(vreal v) {
 int main(int argc, char **argv) {
   const uint32_t stride = argc > 1 ? (uint32_t)atoi(argv[1]) : 1;
   long double exp_near = 0, exp_excess = 0, log_error = 0;
-  es_set_float_mode(ES_KERNEL_FLOAT_MODE);
+  es_enter_float_mode(true);
   for (uint32_t bits = 0x00800000; bits < 0x7f000000; bits += stride) {
     /* In double, the factor fills the low bits too. */
     const real x = (real)(es_bits_float(bits) * (ES_REAL_BITS == 32 ? 1 : 1.0000000123456789));
