@@ -24,7 +24,8 @@ except ImportError as error:
 
 __all__ = ["NativePlan", "check", "ffi", "lib", "mask_struct", "selected_isa", "supported_isas", "workspace"]
 
-lib: Any = ffi.dlopen(_edgesoftmax.library_path("edgesoftmax"))
+# Never unloaded: at exit, a plan may be collected after this module.
+lib: Any = ffi.dlopen(_edgesoftmax.library_path("edgesoftmax"), ffi.RTLD_NOW | ffi.RTLD_NODELETE)
 
 # Larger workspaces are not kept between calls, so one huge row does not pin its memory for good.
 _KEPT_WORKSPACE_BYTES = 8 << 20
