@@ -28,7 +28,7 @@ def test_the_case_table(machine):
     run_tests(machine, "tests/dense/test_quick.py", "tests/arm/on_board.py", "-k", "not delegate")
 
 
-@pytest.mark.parametrize("machine", [A53, A7], ids=str)
+@pytest.mark.parametrize("machine", [pytest.param(A53, marks=pytest.mark.full), A7], ids=str)
 def test_the_delegate_on_generated_models(machine):
     run_tests(machine, "tests/tflite/test_delegate.py")
 
