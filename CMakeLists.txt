@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.18)
 
-file(STRINGS edgesoftmax/__init__.py version_line REGEX "^__version__")
+file(STRINGS edgesoftmax/core/version.py version_line REGEX "^__version__")
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(edgesoftmax VERSION ${version} LANGUAGES C)
 

@@ -10,11 +10,10 @@ from .core.errors import ArgumentError, BackendError, Error
 from .core.model import Model
 from .core.qtensor import QTensor, quantize
 from .core.tensor_info import TensorInfo
+from .core.version import __version__ as __version__
 from .ops.dense import log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
 from .ops.planning import plan
 from .ops.plans import Plan
-
-__version__ = "0.1.0"
 
 if _typing.TYPE_CHECKING:
     from .core.sparse import CooTensor, CsrTensor

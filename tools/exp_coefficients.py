@@ -19,9 +19,7 @@ def fit(degree: int) -> list[mp.mpf]:
     # The error is pinned to 0 at f = 0, so it alternates only once multiplied by the sign of f.
     points = [-mp.cos(mp.pi * (i + 0.25) / (degree + 0.75)) / 2 for i in range(degree + 1)]
     for _ in range(12):
-        system = [
-            [f ** (i + 1) for i in range(degree)] + [(-1) ** j * mp.sign(f) * 2**f] for j, f in enumerate(points)
-        ]
+        system = [[f ** (i + 1) for i in range(degree)] + [(-1) ** j * mp.sign(f) * 2**f] for j, f in enumerate(points)]
         coefficients = list(mp.lu_solve(system, [2**f - 1 for f in points]))[:degree]
         peaks: list[tuple[mp.mpf, mp.mpf]] = []
         for f in GRID:

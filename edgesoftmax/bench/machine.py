@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import __version__
 from ..backends.registry import get_backend
+from ..core.version import __version__
 from . import peers
 
 

@@ -10,8 +10,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .. import __version__
 from ..core.errors import ArgumentError, Error
+from ..core.version import __version__
 
 _COMMANDS = ("run", "info", "bench", "check-delegate", "inspect", "export")
 

@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
-from .. import __version__
 from ..backends.registry import backend_names, get_backend
 from ..core.errors import Error
+from ..core.version import __version__
 from ..tflite.delegate import delegate_path
 from ..tflite.interpreter import describe_interpreter
 

@@ -87,7 +87,8 @@ INLINE void v_store_bundle_as(es_type type, void *tensor, size_t index, const vr
 #endif
 #define EACH_STORED_TYPE(X)                                                                        \
   EACH_WIDE_TYPE(X)                                                                                \
-  X(float32, ES_FLOAT32) X(float16, ES_FLOAT16) X(bfloat16, ES_BFLOAT16) X(int8, ES_INT8)          \
-      X(uint8, ES_UINT8) X(int16, ES_INT16)
+  X(float32, ES_FLOAT32)                                                                           \
+  X(float16, ES_FLOAT16)                                                                           \
+  X(bfloat16, ES_BFLOAT16) X(int8, ES_INT8) X(uint8, ES_UINT8) X(int16, ES_INT16)
 
 #endif
