@@ -149,7 +149,7 @@ def assert_cases(cases, backends, **options):
 def _with_one(rng, rows, value):
     """`rows` with `value` once in each: first, last or anywhere."""
     count, length = rows.shape
-    places = np.choose(rng.integers(3, size=count), [0, length - 1, rng.integers(length, size=count)])
+    places = np.choose(rng.integers(3, size=count).astype(np.intp), [0, length - 1, rng.integers(length, size=count)])
     return np.where(np.arange(length) == places[:, None], value, rows)
 
 
