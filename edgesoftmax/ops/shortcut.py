@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy
 from numpy import empty, ndarray
 
 from ..backends.protocols import Workload
@@ -25,15 +26,17 @@ def _never(x: Any, out: Any) -> None:
 
 
 def make_shortcut(operation: Operation, workload: Workload) -> Shortcut:
-    try_run = getattr(workload, "try_run", None)
-    if try_run is None or len(operation.inputs) != 1 or len(operation.outputs) != 1:
+    quick_call = getattr(workload, "quick_call", None)
+    if quick_call is None or len(operation.inputs) != 1 or len(operation.outputs) != 1:
         return _never
     (source,), (result,) = operation.inputs, operation.outputs
     varying, rank = source.shape.count(None), len(source.shape)
     fixed, fixed_out = source.shape[varying:], result.shape[varying:]
     if None in fixed or 0 in fixed:
         return _never
-    dtype, out_dtype = source.dtype, result.dtype
+    try_run = quick_call(source.shape)
+    # NumPy has one shared instance of each plain type, and identity is the quickest test.
+    dtype, out_dtype = numpy.dtype(source.dtype.type), numpy.dtype(result.dtype.type)
     quantization, out_quantization = quantization_of(source), quantization_of(result)
 
     def shortcut(x: Any, out: Any) -> Any:
@@ -41,7 +44,7 @@ def make_shortcut(operation: Operation, workload: Workload) -> Shortcut:
             if type(x) is not QTensor or x._quantization != quantization or out is x:
                 return None
             x = x._data
-        if type(x) is not ndarray or x.dtype != dtype:
+        if type(x) is not ndarray or x.dtype is not dtype:
             return None
         shape: Any = x.shape
         if varying:
@@ -60,7 +63,7 @@ def make_shortcut(operation: Operation, workload: Workload) -> Shortcut:
                 return None
         else:
             y = out._data if type(out) is QTensor and out._quantization == out_quantization else out
-            if type(y) is not ndarray or y.dtype != out_dtype or y.shape != shape:
+            if type(y) is not ndarray or y.dtype is not out_dtype or y.shape != shape:
                 return None
         if not try_run(x, y):
             return None

@@ -68,6 +68,9 @@ static inline void *es_scratch(const es_job *job, size_t thread) {
 /* Does the tasks from `first` up to `end`; the meaning of a task is the kernel's own. */
 typedef void es_range_fn(const es_job *job, size_t first, size_t end, void *scratch);
 
+/* Less work than this costs more to hand to another thread than it saves. */
+#define ES_ELEMENTS_PER_THREAD 32768
+
 /* Does `tasks` tasks of about `elements` elements each, on as many of the plan's threads as pay. */
 void es_parallel(const es_job *job, es_range_fn *function, size_t tasks, size_t elements);
 

@@ -86,22 +86,20 @@ def new_workspace(size: int) -> Any:
         raise OutOfMemoryError(f"no memory for a workspace of {size} bytes") from error
 
 
-class _ThreadWorkspace(threading.local):
-    size = 0
-    buffer = ffi.NULL
+class _ThisThread(threading.local):
+    workspace: tuple[int, Any] = (0, ffi.NULL)  # its size, and itself
 
 
-_thread = _ThreadWorkspace()
+this_thread = _ThisThread()
 
 
 def workspace(size: int) -> Any:
     """At least `size` bytes that only the calling thread uses."""
-    if size > _thread.size:
+    if size > this_thread.workspace[0]:
         if size > _KEPT_WORKSPACE_BYTES:
             return new_workspace(size)
-        _thread.buffer = new_workspace(size)
-        _thread.size = size
-    return _thread.buffer
+        this_thread.workspace = size, new_workspace(size)
+    return this_thread.workspace[1]
 
 
 def _info_struct(info: TensorInfo, tables: list[Any]) -> Any:

@@ -8,12 +8,14 @@ from math import prod
 from typing import Any
 
 from ...core.arrays import HostArray
+from ...core.geometry import element_count
+from ...core.tensor_info import Shape
 from ..protocols import Workload
-from .library import NativePlan, check, ffi, lib, mask_struct, new_workspace, workspace
+from .library import NativePlan, check, ffi, lib, mask_struct, new_workspace, this_thread, workspace
 
 _pointer = ffi.from_buffer
 _BYTES = ffi.typeof("char[]")
-_NULL = ffi.NULL
+_NULL = ffi.cast("es_mask *", 0)
 _NO_MASK = (_NULL,)
 
 
@@ -50,15 +52,24 @@ class NativeWorkload(Workload):
         if status:
             check(status)
 
-    def try_run(self, x: HostArray, y: HostArray) -> bool:
-        """Run, unless the buffers are strided, read-only or overlapping: cffi and C find that for free."""
-        plan = self._plan
-        try:
-            source, result = _pointer(_BYTES, x), _pointer(_BYTES, y, True)
-        except (ValueError, BufferError):
-            return False
-        outer = prod(x.shape[: self._leading_rank])
-        return not self._entry(plan.handle, outer, source, result, _NULL, workspace(plan.workspace_size))
+    def quick_call(self, shape: Shape) -> Callable[[HostArray, HostArray], bool]:
+        """`run` for one input of `shape` and one output, at the least cost.
+
+        It returns False for buffers that are strided, read-only or overlapping: cffi and C find that for free.
+        """
+        entry, handle, needed = self._entry, self._plan.handle, self._plan.workspace_size
+        slab = element_count(shape[self._leading_rank :])
+
+        def try_run(x: HostArray, y: HostArray) -> bool:
+            size, scratch = this_thread.workspace
+            if size < needed:
+                scratch = workspace(needed)
+            try:
+                return not entry(handle, x.size // slab, _pointer(x), _pointer(_BYTES, y, True), _NULL, scratch)
+            except (ValueError, BufferError):
+                return False
+
+        return try_run
 
     def bind(
         self,

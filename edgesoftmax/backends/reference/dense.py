@@ -23,7 +23,13 @@ OverRows = Callable[[np.ufunc, HostArray], HostArray]
 
 
 def over_axes(axes: tuple[int, ...]) -> OverRows:
-    return lambda ufunc, values: ufunc.reduce(values, axis=axes, keepdims=True)
+    def reduce(ufunc: np.ufunc, values: HostArray) -> HostArray:
+        # NumPy adds pairwise only along a contiguous last axis; elsewhere one long chain would drift.
+        last = np.moveaxis(values, axes, range(-len(axes), 0))
+        rows = np.ascontiguousarray(last).reshape(*last.shape[: last.ndim - len(axes)], -1)
+        return np.expand_dims(ufunc.reduce(rows, axis=-1), axes)
+
+    return reduce
 
 
 class Rows(NamedTuple):

@@ -118,7 +118,7 @@ void fill_byte_tables(const es_plan *plan, byte_tables *t) {
       const double z = input_gain(plan) * (nibble ? i : 16 * i),
                    steps = 256 * z / plan->output.scale + 0.5;
       const unsigned fixed = steps < UINT16_MAX ? (unsigned)steps : UINT16_MAX;
-      entries[nibble][i] = (float)exp(-z);
+      entries[nibble][i] = z < 87 ? (float)exp(-z) : 0; /* no denormals */
       t->whole[nibble][i] = (uint8_t)(fixed >> 8);
       t->fraction[nibble][i] = (uint8_t)(nibble ? fixed : fixed ^ 128);
     }

@@ -68,15 +68,16 @@ INLINE vreal largest_of(logits x, vreal start) {
 INLINE vreal some_terms(size_t count, bool keep, logits x, size_t i, vreal pivot, exp_gain gain,
                         real *kept, vbits *winners) {
   vreal d[BUNDLE];
-  vmask wins[BUNDLE];
   EACH (u, count) d[u] = v_load_as(x.type, x.data, (i + u) * x.step) - pivot;
-  if (!keep)
-    EACH (u, count) *winners = v_tally(*winners, wins[u] = v_equal(d[u], v_set(0)));
   v_exp_each(count, d, gain);
   if (keep)
     EACH (u, count) v_store(kept + (i + u) * x.step, d[u]);
   else
-    EACH (u, count) d[u] = v_clear(wins[u], d[u]);
+    EACH (u, count) {
+      const vmask wins = v_equal(d[u], v_set(1));
+      *winners = v_tally(*winners, wins);
+      d[u] = v_clear(wins, d[u]);
+    }
   return v_add_each(count, d);
 }
 

@@ -136,7 +136,8 @@ static void run_rows(const es_job *job, size_t first, size_t end, void *scratch)
 /* Whole rounds of rows go one to a thread; the threads share each row that is left. */
 static void run(const es_job *job) {
   const es_descriptor *d = &job->plan->descriptor;
-  const size_t dealt = job->outer - job->outer % (size_t)d->threads;
+  const bool worth_sharing = d->length >= 2 * ES_ELEMENTS_PER_THREAD;
+  const size_t dealt = job->outer - (worth_sharing ? job->outer % (size_t)d->threads : 0);
   if (dealt) es_parallel(job, run_rows, dealt, d->length);
   for (size_t row = dealt; row < job->outer; row++) run_row(job, row, es_scratch(job, 0), true);
 }
