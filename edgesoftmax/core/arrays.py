@@ -5,12 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .dtypes import as_dtype
 from .errors import ArgumentError
 
-HostArray = NDArray[Any]
+HostArray = np.ndarray[Any, np.dtype[Any]]
 Array = Any
 """A NumPy array, or a device array that has `shape`, `dtype` and the DLPack methods."""
 

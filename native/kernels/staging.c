@@ -33,7 +33,7 @@ INLINE void convert(es_type source, es_type target, const void *from, void *to, 
 }
 
 INLINE void prefetch_line(const char *line, block where, size_t size) {
-  if (where.lines <= LINES_AHEAD) return;
+  if (where.lines < 8 * LINES_AHEAD) return; /* much of it would fall past a shorter block */
   uintptr_t ahead = (uintptr_t)line + LINES_AHEAD * where.stride * size;
   for (size_t at = 0; at < where.count * size; at += 64)
     __builtin_prefetch((const void *)(ahead + at));

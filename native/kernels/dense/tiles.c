@@ -2,7 +2,7 @@
 
 #include "summaries.h"
 
-#define TILE_BYTES 8192       /* with its input and output, within the first-level cache */
+#define TILE_BYTES 16384      /* half the first-level cache */
 #define RESIDENT_BYTES 786432 /* a taller tile is decoded again for each pass */
 #define STRIP 64              /* lines that a pass finishes before it moves down */
 #define MAX_WIDTH 256
@@ -53,18 +53,11 @@ static void find_pivots(strip s, tallies t) {
             largest_of(lane_logits(s, i), s.position ? v_load(t.pivots + i) : v_set(NO_PIVOT)));
 }
 
-INLINE void prefetch_run(const void *tensor, size_t first, size_t count, es_type type) {
-  const uintptr_t start = (uintptr_t)tensor + first * es_type_size(type);
-  for (size_t at = 0; at < count * es_type_size(type); at += 64)
-    __builtin_prefetch((const void *)(start + at));
-}
-
-/* The exp pass leaves memory idle, so it fetches this tile's output and the next one's input. */
+/* The exp pass leaves memory idle, so it fetches the next tile's input. */
 INLINE void prefetch_line(const tile *t, size_t line) {
-  const es_plan *plan = t->job->plan;
-  prefetch_run(t->job->input, t->next_first + line * t->stride, t->rows, plan->input.type);
-  if (es_is_softmax(plan->descriptor.op))
-    prefetch_run(t->job->output, t->first + line * t->stride, t->rows, plan->output.type);
+  const size_t size = es_type_size(t->job->plan->input.type);
+  const uintptr_t start = (uintptr_t)t->job->input + (t->next_first + line * t->stride) * size;
+  for (size_t at = 0; at < t->rows * size; at += 64) __builtin_prefetch((const void *)(start + at));
 }
 
 INLINE void sum_terms(bool keep, strip s, tallies t, exp_gain gain, const tile *owner) {

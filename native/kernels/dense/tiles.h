@@ -20,7 +20,7 @@ struct tile {
   /* Move `count` lines from `position` on. A load leaves whole vectors of lanes defined. */
   void (*load)(const tile *t, size_t position, size_t count, real *lines);
   void (*store)(const tile *t, size_t position, size_t count, real *lines, bool remask);
-  /* For prefetching: where the tile starts in the tensor, where the next one does, and the elements
+  /* Where the tile starts in the tensor, where the next one does, and the elements
    * from one run of `rows` to the next. */
   size_t first, next_first, stride;
   real *spare; /* for the supplier's own use */
