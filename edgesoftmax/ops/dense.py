@@ -110,7 +110,7 @@ def log_softmax(
     quantized by `scale` and `zero_point` or by default. `out` may be `x`'s own buffer.
     """
     plan = _plan_softmax(True, x, axis, beta, dtype, scale, zero_point, out, mode, backend, threads)
-    return plan(x, out=out, mask=mask, stream=stream)
+    return plan.__call__(x, out=out, mask=mask, stream=stream)  # a method call is quicker than plan(...)
 
 
 @planned_by(partial(_plan_softmax, False))
@@ -131,7 +131,7 @@ def softmax(
 ) -> Any:
     """`exp(z) / sum(exp(z))` along `axis`, with `z = beta * x`. The arguments are those of `log_softmax`."""
     plan = _plan_softmax(False, x, axis, beta, dtype, scale, zero_point, out, mode, backend, threads)
-    return plan(x, out=out, mask=mask, stream=stream)
+    return plan.__call__(x, out=out, mask=mask, stream=stream)  # a method call is quicker than plan(...)
 
 
 @cached

@@ -5,7 +5,7 @@
 #define TILE_BYTES 16384      /* half the first-level cache */
 #define RESIDENT_BYTES 786432 /* a taller tile is decoded again for each pass */
 #define STRIP 64              /* lines that a pass finishes before it moves down */
-#define MAX_WIDTH 256
+#define MAX_WIDTH 208         /* not a power of two, whose lines would alias in the cache */
 
 /* A number of each kind for each row of a tile. */
 typedef struct tallies {
