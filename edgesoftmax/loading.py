@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .core.errors import ArgumentError
 from .core.model import Model
+from .core.tensor_info import TensorInfo
 from .formats.onnx import import_onnx
 from .graph.model import NetworkModel
 from .graph.network import Network
@@ -37,11 +38,11 @@ def load(
         _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None)
     if suffix == ".tflite":
         _refuse("a network or an .onnx file", optimize=not optimize, profile=profile)
-        if backends is not None and "cpu" not in sort_backends(backends)[0]:
-            raise ArgumentError(f'a .tflite file runs on the cpu backend; add "cpu" to backends, {backends!r}')
+        skipped = [] if backends is None else _skipped_for_tflite(backends)
         from .tflite.model import TfliteModel
 
-        return TfliteModel(source, mode=mode, threads=threads)
+        model = TfliteModel(source, mode=mode, threads=threads)
+        return _WithSkippedBackends(model, skipped) if skipped else model
 
     _refuse("a .tflite file", mode=mode != "accurate")
     if suffix == ".onnx":
@@ -50,6 +51,34 @@ def load(
         given = f"a {type(source).__name__}" if suffix is None else repr(os.fspath(source))
         raise ArgumentError(f"cannot load {given}; pass a Network, or a path that ends in .onnx or .tflite")
     return NetworkModel(source, backends, threads=threads, optimize=optimize, profile=profile)
+
+
+def _skipped_for_tflite(backends: Sequence[str]) -> list[str]:
+    usable, skipped = sort_backends(backends)
+    if "cpu" not in usable:
+        raise ArgumentError(f'a .tflite file runs on the cpu backend; add "cpu" to backends, {backends!r}')
+    return skipped + [f"{name}: a .tflite file runs on the cpu backend" for name in usable[: usable.index("cpu")]]
+
+
+class _WithSkippedBackends:
+    """A model whose `explain` starts as a network's does."""
+
+    def __init__(self, model: Model, skipped: Sequence[str]) -> None:
+        self._model, self._skipped = model, skipped
+
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]:
+        return self._model.inputs
+
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo]:
+        return self._model.outputs
+
+    def run(self, inputs: Any) -> dict[str, Any]:
+        return self._model.run(inputs)
+
+    def explain(self) -> str:
+        return "\n".join([*(f"skipped backend {line}" for line in self._skipped), self._model.explain()])
 
 
 def _refuse(applies_to: str, **used: bool) -> None:

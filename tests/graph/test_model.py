@@ -150,8 +150,10 @@ def test_load_gives_a_tflite_file_the_same_interface(tmp_path):
     info = es.TensorInfo((2, 10), "int8", 0.125, 0)
     path = tmp_path / "a head.TFLITE"
     path.write_bytes(softmax_model(info, es.TensorInfo((2, 10), "int8", 1 / 256, -128)))
-    model, q = es.load(path, ["cuda", "cpu"]), sample(info)
-    assert model.inputs == {"x": info}
+    model, q = es.load(path, ["cuda", "reference", "cpu"]), sample(info)
+    assert (model.inputs, list(model.outputs)) == ({"x": info}, ["y"])
+    assert re.findall(r"^skipped backend (\w+): ", model.explain(), re.MULTILINE) == ["cuda", "reference"]
+    assert model.explain().endswith(es.load(path, ["cpu", "reference"]).explain())
     assert_same(model.run(q)["y"], es.load(chain(info, *HEAD)).run(q)["y"])
 
 
