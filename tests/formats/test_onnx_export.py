@@ -123,12 +123,45 @@ def test_scatter_layers_use_our_domain(path):
         es.import_onnx(model)
 
 
+def test_an_index_may_be_big_endian(path):
+    round_trip(chain(F32, ("scatter_softmax", INDEX.astype(">i4"))), path, {"x": sample(F32)}, in_onnxruntime=False)
+
+
 def test_the_file_that_version_0_1_saved_still_opens():
     """Never write this file again: it stands for those that users keep."""
     results = es.load(Path(__file__).with_name("saved_by_0.1.0.onnx")).run(GROUPED_INPUTS)
     for name, expected in es.load(grouped_network()).run(GROUPED_INPUTS).items():
         assert_same(results[name], expected)
     assert_contract(results["head"], GROUPED_INPUTS["q"], "log_softmax", (0, 2), -0.3)
+
+
+def dense_network():
+    """The forms that `grouped_network` does not write: Where, Shape, casts, int16 and a scale for each channel."""
+    net = es.Network()
+    x, half, q = net.input("x", VARYING), net.input("half", F16), net.input("q", PER_CHANNEL)
+    net.output("p", net.softmax(x, (0, 2), beta=-0.3))
+    net.output("rows", net.reshape(x, (-1, 5)))
+    net.output("glue", net.log(net.scale(net.exp(half), 0.3)))
+    net.output("dlog", net.log_softmax_grad(half, half, 1, beta=0.7))
+    net.output("q16", net.log_softmax(q, beta=0.3, dtype="int16"))
+    return net
+
+
+def test_the_dense_file_that_version_0_1_saved_still_opens():
+    """Never write this one again either."""
+    inputs = {"x": sample(F32), "half": sample(F16), "q": sample(PER_CHANNEL)}
+    inputs["x"][0, 0, 0] = -np.inf
+    results = es.load(Path(__file__).with_name("saved_by_0.1.0_dense.onnx")).run(inputs)
+    for name, expected in es.load(dense_network()).run(inputs).items():
+        assert_same(results[name], expected)
+    assert_contract(results["p"], inputs["x"], "softmax", (0, 2), -0.3)
+    assert_contract(results["q16"], inputs["q"], "log_softmax", -1, 0.3)
+
+
+def test_a_file_too_long_to_load_is_not_written(path):
+    with pytest.raises(es.ArgumentError, match="limit of 10000 inputs and nodes"):
+        es.export_onnx(chain(Q8, *[("softmax", -1, {"beta": 0.5})] * 2500), path)
+    assert not path.exists()
 
 
 def test_names_never_clash(path):

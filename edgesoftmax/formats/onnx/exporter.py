@@ -8,10 +8,11 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from ...core.dtypes import FLOAT64, name_of
+from ...core.dtypes import FLOAT64, as_dtype, name_of
 from ...core.errors import ArgumentError
 from ...graph import layers
 from ...graph.layers import working_type
+from ...graph.network import MAX_LAYERS
 from ...graph.sizes import Varying, product
 from ...graph.structure import Graph, Tensor, blaming
 from . import own_domain
@@ -37,6 +38,8 @@ def export_model(graph: Graph) -> onnx.ModelProto:
     for name, tensor in graph.outputs.items():
         if name not in graph.inputs:
             writer.nodes.append(helper.make_node("Identity", [names[tensor]], [name]))
+    if len(graph.inputs) + len(writer.nodes) > MAX_LAYERS:  # loading makes a layer of each node
+        raise ArgumentError(f"the file would be past the limit of {MAX_LAYERS} inputs and nodes; split the network")
 
     quantized = {name_of(tensor.type.dtype) for tensor in names if tensor.type.quantization is not None}
     opset, ir_version = _WITH_INT16 if "int16" in quantized else _USUAL
@@ -139,7 +142,7 @@ def _scatter_gradient(
 
 def _groups(layer: layers.Scatter, writer: Writer, index: tuple[str, ...]) -> list[str]:
     if layer.index is not None:
-        index = (writer.constant(layer.index, layer.index.dtype),)
+        index = (writer.constant(layer.index, as_dtype(layer.index.dtype)),)
     return [*index, writer.constant(layer.beta, FLOAT64)]
 
 
