@@ -39,7 +39,9 @@ def to_vespa(network: Network, *, dimensions: Mapping[str, Sequence[str]] | None
     An output has the dimensions of its input. A name that is no Vespa identifier is changed into one.
     """
     graph = optimize(graph_of(network))
-    named = dict(dimensions or {})
+    named = {} if dimensions is None else dimensions
+    if not isinstance(named, Mapping):
+        raise ArgumentError(f"dimensions must be a dict from an input's name to those of its axes, not {named!r}")
     if unknown := [name for name in named if name not in graph.inputs]:
         raise ArgumentError(f"dimensions names {unknown[0]!r}, but the inputs are {list(graph.inputs)}")
     expressions: dict[Tensor, _Expression] = {}

@@ -86,7 +86,10 @@ def _choose(tensor: Tensor, layer: Planned, backends: Sequence[str], threads: in
             declined.append(str(error))
         else:
             return Choice(plan, get_backend(name).device, tuple(declined))
-    raise BackendError(f"no backend takes layer {tensor.name!r}: {'; '.join(declined)}. Add another to backends")
+    advice = "Add another to backends"
+    if tensor.fused:
+        advice += f", or load with optimize=False, which leaves {list(tensor.fused)} out of it"
+    raise BackendError(f"no backend takes layer {tensor.name!r}: {'; '.join(declined)}. {advice}")
 
 
 def route(graph: Graph, choices: Mapping[Tensor, Choice], home: Device | None) -> Route:

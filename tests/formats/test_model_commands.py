@@ -63,6 +63,7 @@ def test_export_to_vespa_keeps_names_as_text(capsys, tmp_path):
     ("words", "message"),
     [
         ("inspect whole.onnx", "'Relu'"),
+        ("export whole.onnx --to vespa", "--from and --until"),
         ("inspect missing.onnx", "cannot read missing.onnx"),
         ("export head.tflite --to vespa", "give an .onnx file"),
         ("export whole.onnx --to onnx", "name it with -o"),

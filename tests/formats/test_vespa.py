@@ -97,6 +97,7 @@ def test_names_stay_text():
         ([("softmax",)] * 40, {}, "past 1000000 characters"),
         ([], {"dimensions": {"x": ["a", "b"]}}, "3 different names"),
         ([], {"dimensions": {"z": []}}, "dimensions names 'z'"),
+        ([], {"dimensions": ["batch", "doc", "expert"]}, "dimensions must be a dict"),
     ],
 )
 def test_what_vespa_cannot_express_is_an_error(steps, options, message):

@@ -133,3 +133,10 @@ def test_nothing_stands_in_for_the_listed_backends(fakes):
         es.load(net, [fakes[0].name])
     with pytest.raises(es.BackendError, match="broken: no driver"):
         es.load(net, ["broken"])
+
+
+def test_a_fused_layer_that_is_declined_names_the_way_out(fakes):
+    net, x = chain(F32, ("softmax",), ("log",)), sample(F32)
+    with pytest.raises(es.BackendError, match=r"optimize=False, which leaves \['log_1'\]"):
+        es.load(net, [fakes[0].name])
+    assert_close(es.load(net, [fakes[0].name], optimize=False).run(x)["y"], es.log_softmax(x))

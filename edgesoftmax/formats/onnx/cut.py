@@ -53,7 +53,7 @@ def nodes_between(file: ModelFile, starts: Collection[str], outputs: Iterable[st
 
 def _outside_a_head(node: onnx.NodeProto, result: str, file: ModelFile) -> str:
     softmaxes = [each for each in file.graph.node if str(each.op_type).endswith("Softmax")]
-    advice = "Cut a head out with inputs= and outputs="
+    advice = "Cut a head out with inputs= and outputs= (--from and --until on the command line)"
     if all(value.name != result for value in file.graph.output):
         advice += f"; inputs={[result]} starts after this node"
     if softmaxes:
