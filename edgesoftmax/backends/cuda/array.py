@@ -24,31 +24,31 @@ _NO_ORDERING = -1  # DLPack's stream number for a consumer that orders the work 
 class DeviceArray:
     """A result on the GPU. `torch.from_dlpack` and `cupy.from_dlpack` take it without a copy."""
 
-    __slots__ = ("elements", "memory")
+    __slots__ = ("_elements", "_memory")
 
     def __init__(self, elements: Elements, memory: Memory) -> None:
-        self.elements, self.memory = elements, memory
+        self._elements, self._memory = elements, memory
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.elements.shape
+        return self._elements.shape
 
     @property
     def dtype(self) -> DType:
-        return self.elements.dtype
+        return self._elements.dtype
 
     def reshape(self, shape: Sequence[int]) -> DeviceArray:
         """A view of the same elements."""
         shape = tuple(shape)
         if [size for size in shape if size != 1] == [size for size in self.shape if size != 1]:
-            steps = (step for size, step in zip(self.shape, self.elements.strides) if size != 1)
+            steps = (step for size, step in zip(self.shape, self._elements.strides) if size != 1)
             return with_layout(self, shape, tuple(1 if size == 1 else next(steps) for size in shape))
         if prod(shape) != prod(self.shape) or min(shape, default=0) < 0 or not is_contiguous(self):
             raise ArgumentError(f"{self} cannot be viewed with shape {shape}; copy it, or keep its size")
         return with_layout(self, shape, c_strides(shape))
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return dlpack.CUDA, self.memory.device
+        return dlpack.CUDA, self._memory.device
 
     def __dlpack__(
         self,
@@ -63,23 +63,23 @@ class DeviceArray:
             if tuple(dl_device) != _DLPACK_HOST or copy is False:
                 raise BufferError(f"{self} can be shared on its own device, or copied to the host")
             host: Any = host_buffer(self)
-            transfer(self, host, self.memory.stream)
+            transfer(self, host, self._memory.stream)
             return host.__dlpack__(max_version=max_version) if versioned else host.__dlpack__()
         array = self
         if copy:
-            array = allocate(self.shape, self.dtype, self.memory.device, self.memory.stream)
-            copier(self, array, self.memory.stream)()
+            array = allocate(self.shape, self.dtype, self._memory.device, self._memory.stream)
+            copier(self, array, self._memory.stream)()
         if stream == _NO_ORDERING:
-            array.memory.shared = True
+            array._memory.shared = True
         else:
-            array.memory.show_to(Stream(stream) if stream == PER_THREAD_STREAM else as_stream(stream))
-        return dlpack.export(array.elements, array.memory.device, array.memory, versioned, bool(copy))
+            array._memory.show_to(Stream(stream) if stream == PER_THREAD_STREAM else as_stream(stream))
+        return dlpack.export(array._elements, array._memory.device, array._memory, versioned, bool(copy))
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
         raise ArgumentError("this array is in cuda memory; pass it to torch.from_dlpack or cupy.from_dlpack")
 
     def __repr__(self) -> str:
-        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device=cuda:{self.memory.device})"
+        return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device=cuda:{self._memory.device})"
 
 
 def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: Stream) -> DeviceArray:
@@ -88,17 +88,17 @@ def allocate(shape: tuple[int, ...], dtype: DType, device: int, stream: Stream) 
 
 
 def with_layout(array: DeviceArray, shape: tuple[int, ...], strides: tuple[int, ...]) -> DeviceArray:
-    return DeviceArray(array.elements._replace(shape=shape, strides=strides), array.memory)
+    return DeviceArray(array._elements._replace(shape=shape, strides=strides), array._memory)
 
 
 def is_contiguous(array: DeviceArray) -> bool:
-    shape, strides = array.shape, array.elements.strides
+    shape, strides = array.shape, array._elements.strides
     return 0 in shape or strides == c_strides(shape) or walk(shape, strides)[2] == [1] or prod(shape) == 1
 
 
 def contiguous_twin(array: DeviceArray, stream: Stream) -> DeviceArray:
     """`array` if it is C-contiguous, or else room to copy it through."""
-    return array if is_contiguous(array) else allocate(array.shape, array.dtype, array.memory.device, stream)
+    return array if is_contiguous(array) else allocate(array.shape, array.dtype, array._memory.device, stream)
 
 
 def host_buffer(like: DeviceArray) -> HostArray:
@@ -111,19 +111,19 @@ def host_buffer(like: DeviceArray) -> HostArray:
 def copier(source: DeviceArray, destination: DeviceArray, stream: Stream) -> Callable[[], None]:
     """A call that queues a copy within the device, and keeps both arrays alive."""
     count, item_size = prod(source.shape), source.dtype.itemsize
-    on = (source.memory.device, stream.handle)
-    to, start = destination.elements.address, source.elements.address
+    on = (source._memory.device, stream.handle)
+    to, start = destination._elements.address, source._elements.address
     if is_contiguous(source) and is_contiguous(destination):
         call = partial(lib.es_cuda_copy, *on, to, start, count * item_size, False)
     else:
         to_walk, from_walk = (
-            ffi.new("es_cuda_walk *", walk(array.shape, array.elements.strides)) for array in (destination, source)
+            ffi.new("es_cuda_walk *", walk(array.shape, array._elements.strides)) for array in (destination, source)
         )
         call = partial(lib.es_cuda_copy_strided, *on, to, to_walk, start, from_walk, count, item_size)
 
     def copy() -> None:
-        source.memory.use_on(stream)
-        destination.memory.use_on(stream)
+        source._memory.use_on(stream)
+        destination._memory.use_on(stream)
         if count:
             check(call(), "to copy within the device")
 
@@ -139,11 +139,11 @@ def transfer(source: DeviceArray | HostArray, destination: DeviceArray | HostArr
         return
     flat = contiguous_twin(array, stream)
     flat_host = host if host.flags.c_contiguous and host.dtype == array.dtype else host_buffer(array)
-    addresses = (flat.elements.address, flat_host.__array_interface__["data"][0])
+    addresses = (flat._elements.address, flat_host.__array_interface__["data"][0])
 
     def cross(to: int, start: int) -> None:
-        flat.memory.use_on(stream)
-        status = lib.es_cuda_copy(flat.memory.device, stream.handle, to, start, flat_host.nbytes, True)
+        flat._memory.use_on(stream)
+        status = lib.es_cuda_copy(flat._memory.device, stream.handle, to, start, flat_host.nbytes, True)
         check(status, "to copy between the host and the device")
 
     if inward:

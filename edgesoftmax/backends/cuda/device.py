@@ -34,7 +34,7 @@ class CudaDevice:
                 f"keep a call's arrays on one device, and select it, as with torch.cuda.device({index})"
             )
         if isinstance(array, DeviceArray):
-            array.memory.use_on(on)
+            array._memory.use_on(on)
             return array
         elements, capsule = dlpack.borrow(array, on.handle)
         _announce_use(array, on)
@@ -57,7 +57,7 @@ class CudaDevice:
             transfer(source, destination, on)
 
     def check_out(self, out: DeviceArray, inputs: Sequence[DeviceArray], mask: DeviceArray | None) -> None:
-        written = out.elements
+        written = out._elements
         if written.read_only:
             raise ArgumentError("out is read-only; pass a writable array")
         if 0 in written.shape:
@@ -65,9 +65,9 @@ class CudaDevice:
         if any(step == 0 and size > 1 for size, step in zip(written.shape, written.strides)):
             raise ArgumentError("out is a broadcast view whose elements share memory; pass a full array")
         for source in inputs:
-            if _places(source.elements) != _places(written) and _overlap(source.elements, written):
+            if _places(source._elements) != _places(written) and _overlap(source._elements, written):
                 raise ArgumentError("out partly overlaps the input; pass the very same array, or a separate one")
-        if mask is not None and _overlap(mask.elements, written):
+        if mask is not None and _overlap(mask._elements, written):
             raise ArgumentError("out shares memory with another argument; pass a separate array")
 
 

@@ -70,12 +70,12 @@ class CudaWorkload(Workload):
         before = None if source is x else copier(x, source, on)
         after = None if sink is y else copier(sink, y, on)
 
-        device, job = x.memory.device, self._job(self._geometry.outer(x.shape))
-        job.input, job.output = source.elements.address, sink.elements.address
-        memories = [source.memory, sink.memory]
+        device, job = x._memory.device, self._job(self._geometry.outer(x.shape))
+        job.input, job.output = source._elements.address, sink._elements.address
+        memories = [source._memory, sink._memory]
         if mask is not None:
             self._add_mask(job, self._in_order(mask), x.shape)
-            memories.append(mask.memory)
+            memories.append(mask._memory)
         if size := _plan(device, job)[1]:
             workspace = Allocation(device, on, size)
             job.workspace = workspace.address
@@ -100,13 +100,13 @@ class CudaWorkload(Workload):
     def _in_order(self, array: DeviceArray) -> DeviceArray:
         if self._order is None:
             return array
-        shape, strides = (tuple(part[axis] for axis in self._order) for part in (array.shape, array.elements.strides))
+        shape, strides = (tuple(part[axis] for axis in self._order) for part in (array.shape, array._elements.strides))
         return with_layout(array, shape, strides)
 
     def _add_mask(self, job: Any, mask: DeviceArray, shape: tuple[int, ...]) -> None:
-        strides = tuple(0 if size == 1 else step for size, step in zip(mask.shape, mask.elements.strides))
+        strides = tuple(0 if size == 1 else step for size, step in zip(mask.shape, mask._elements.strides))
         first, end = self._geometry.leading_rank, self._rows_end
-        job.mask = mask.elements.address
+        job.mask = mask._elements.address
         job.mask_rows = walk(shape[:first] + shape[end:], strides[:first] + strides[end:])
         job.mask_within = walk(shape[first:end], strides[first:end])
 
