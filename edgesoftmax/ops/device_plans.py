@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import sys
 from collections.abc import Sequence
 from functools import partial
 from math import prod
@@ -42,7 +43,8 @@ class DevicePlan(Plan):
     ) -> tuple[list[Step], list[Array]]:
         device = self._backend.device
         assert device is not None
-        stream = self._stream if stream is None else stream
+        if stream is None:
+            stream = _current_stream([*inputs, *outputs, mask]) if self._stream is None else self._stream
         before: list[Step] = []
         after: list[Step] = []
 
@@ -81,6 +83,19 @@ class DevicePlan(Plan):
         arguments = (sources, sinks, mask, stream)
         step = self._workload.bind(*arguments) if bound else partial(self._workload.run, *arguments)
         return [*before, step, *after], targets
+
+
+def _current_stream(arrays: Sequence[Array | None]) -> Any:
+    """Where the caller's next work on these arrays will go. On any other stream, ours would race with it."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    for array in arrays:
+        if torch and isinstance(array, torch.Tensor):
+            return torch.cuda.current_stream(array.device)
+        if cupy and isinstance(array, cupy.ndarray):
+            stream = cupy.cuda.get_current_stream()
+            # CUDA itself orders the per-thread default stream with the legacy one.
+            return None if stream.ptr == cupy.cuda.Stream.ptds.ptr else stream
+    return None
 
 
 def _on_host(arrays: Sequence[Array | None]) -> list[HostArray]:

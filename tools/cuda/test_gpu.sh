@@ -25,12 +25,13 @@ cases() { "${pytest[@]}" tests/cuda/suite; }
 
 sanitizer() {
   for tool in memcheck initcheck racecheck synccheck; do
-    compute-sanitizer --tool $tool --error-exitcode 1 "${pytest[@]}" tests/cuda/suite/test_kernels.py \
-      -m 'not full' -k 'quick or each_variant or slices' || return 1
+    # Python may take longer to reach CUDA than the sanitizer waits by default.
+    compute-sanitizer --tool $tool --error-exitcode 1 --launch-timeout 600 \
+      "${pytest[@]}" tests/cuda/suite/test_kernels.py -m 'not full' -k 'quick or each_variant or slices' || return 1
   done
 }
 
-bench() { "$python" -m tools.cuda.bench --json "$build/bench.json"; }
+bench() { "$python" tools/cuda/bench.py --json "$build/bench.json"; }
 
 build
 failed=()

@@ -17,6 +17,9 @@ from .dlpack import Elements
 from .library import current_device
 from .memory import LEGACY_STREAM, Memory, Stream, as_stream
 
+# PyTorch uses these streams again whenever it frees such a tensor, so none may be destroyed.
+_announced_streams: dict[int, Stream] = {}
+
 
 class CudaDevice:
     """The calling thread's current GPU."""
@@ -76,6 +79,8 @@ def _announce_use(array: Array, stream: Stream) -> None:
     if hasattr(array, "record_stream"):
         import torch  # already loaded
 
+        if not isinstance(stream.owner, int):
+            _announced_streams.setdefault(stream.handle, stream)
         is_default = stream.handle == LEGACY_STREAM
         array.record_stream(torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream.handle))
 

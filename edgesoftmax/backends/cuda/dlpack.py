@@ -86,6 +86,8 @@ def borrow(array: Any, stream: int) -> tuple[Elements, object]:
         raise ArgumentError(f"the array's address is not a multiple of {dtype.itemsize}, which CUDA needs; copy it")
     shape = tuple(tensor.shape[axis] for axis in range(tensor.rank))
     strides = tuple(tensor.strides[axis] for axis in range(tensor.rank)) if tensor.strides else c_strides(shape)
+    # CuPy divides its strides in bytes as unsigned numbers, which makes a negative one huge.
+    strides = tuple(ctypes.c_int64(step * dtype.itemsize).value // dtype.itemsize for step in strides)
     # Writing to a copy would not reach the caller's array.
     return Elements(address, shape, strides, dtype, bool(flags & (_READ_ONLY | _IS_COPIED))), capsule
 

@@ -38,6 +38,9 @@ class ShimArray:
     def __getitem__(self, index):
         return ShimArray(self.host[index], self.device)
 
+    def reshape(self, shape):
+        return ShimArray(self.host.reshape(shape), self.device)
+
     @property
     def T(self):
         return ShimArray(self.host.T, self.device)

@@ -36,6 +36,17 @@ def test_the_handshake_orders_three_streams():
     assert_contract(result.numpy(), source.cpu().numpy(), "softmax")
 
 
+def test_work_stays_in_order_on_pytorchs_current_stream():
+    x, y, source = (torch.randn(64, 500, device="cuda") for _ in range(3))
+    es.softmax(x, out=y)
+    torch.cuda.synchronize()
+    torch.cuda._sleep(BUSY_CYCLES)  # would hold up work that went to the default stream
+    with torch.cuda.stream(torch.cuda.Stream()):
+        x.copy_(source)
+        result = es.softmax(x, out=y).cpu()
+    assert_contract(result.numpy(), source.cpu().numpy(), "softmax")
+
+
 def test_a_dropped_input_is_not_reused_while_we_read_it():
     x, ours = logits(64, 500), torch.cuda.Stream()
     es.softmax(x, backend="cuda")
@@ -51,11 +62,14 @@ def test_cupy_arrays_and_streams():
         import cupy
     except ImportError:
         skip_unavailable("CuPy")
-    q = es.quantize(logits(7, 300), "uint8")
+    x = logits(7, 300)
+    q = es.quantize(x, "uint8")
     with cupy.cuda.Stream(non_blocking=True) as stream:
         there = es.QTensor(cupy.asarray(q.data), q.scale, q.zero_point)
         result = cupy.from_dlpack(es.softmax(there, dtype="float32", stream=stream)).get()
+        flipped = es.softmax(cupy.asarray(x)[::-1], out=cupy.empty(x.shape, x.dtype)).get()
     assert_contract(result, q, "softmax")
+    assert_contract(flipped, x[::-1], "softmax")
 
 
 def test_a_tensor_that_requires_a_gradient_is_refused():

@@ -120,6 +120,21 @@ def test_alignment_changes_no_bit_and_nothing_else_is_written(gpu, name, result)
         assert (written[:before_y] == 77).all() and (written[-16:] == 77).all()
 
 
+@pytest.mark.parametrize("shape", [(5, 64), (5, 131), (2, 2048), (2, 16411)])
+@pytest.mark.parametrize("name", ["float32", "float16"])
+def test_alignment_changes_no_bit_of_masked_rows(gpu, name, shape):
+    def shifted(array, by):
+        flat = array.reshape(-1)
+        return gpu.put(np.concatenate([flat[:by], flat]))[by:].reshape(shape)
+
+    x, mask = Case("log_softmax", name, shape, mask="last_axis").inputs()
+    mask = np.broadcast_to(mask, shape)
+    aligned = es.log_softmax(x, mask=mask.copy(), backend="cuda")
+    for by_x, by_mask, by_y in [(0, 1, 0), (3, 0, 1)]:
+        y = es.log_softmax(shifted(x, by_x), mask=shifted(mask, by_mask), out=shifted(x, by_y))
+        assert gpu.get(y).tobytes() == aligned.tobytes()
+
+
 @pytest.mark.parametrize(("shape", "axis"), [*SMALL_VARIANTS, ((1, 270001), -1)])
 def test_in_place_gives_the_same_bits(gpu, shape, axis):
     x, _ = Case("softmax", "float16", shape, axis).inputs()

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import itertools
+import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -12,10 +13,11 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.backends import get_backend
+from edgesoftmax.backends.cuda.library import ffi
 from tests.support.cases import dtype_of
 from tests.support.contract import assert_contract
 
-from .platforms import OnHost, ShimArray
+from .platforms import OnHost, ShimArray, capsule_name, capsule_pointer
 from .test_arrays import logits
 
 NUMPY_HAS_DLPACK_1 = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
@@ -37,6 +39,54 @@ def test_every_producer_hears_the_stream(gpu):
         assert not y.host.any(), "the call waited for the device"
         gpu.finish(expected)
         assert_contract(y.host, x.host, "softmax")
+
+
+class Tensor(ShimArray):
+    def record_stream(self, stream):
+        self.recorded = stream
+
+
+def pretend_pytorch(monkeypatch, current):
+    cuda = SimpleNamespace(current_stream=lambda device: SimpleNamespace(cuda_stream=current), ExternalStream=int)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, cuda=cuda))
+
+
+def test_work_goes_to_pytorchs_current_stream_unless_another_is_named(gpu, monkeypatch):
+    current, named = gpu.stream(), gpu.stream()
+    pretend_pytorch(monkeypatch, current)
+    x, y = Tensor(logits(5)), Tensor(np.zeros(5, "float32"))
+    es.softmax(x, out=y)
+    gpu.finish(current)
+    assert_contract(y.host, x.host, "softmax")
+    es.softmax(logits(5), out=y, backend="cuda")
+    assert set(y.streams) == {current}
+    y.streams.clear()
+    es.softmax(x, out=y, stream=named)
+    es.plan(es.softmax, x, stream=named)(x, out=y)
+    assert set(y.streams) == {named} and y.recorded == named
+
+
+@pytest.mark.parametrize(("current", "expected"), [(0, 1), (2, 1), (1 << 15, 1 << 15)])
+def test_work_goes_to_cupys_current_stream(gpu, monkeypatch, current, expected):
+    streams = SimpleNamespace(ptds=SimpleNamespace(ptr=2))
+    cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=current), Stream=streams)
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ShimArray, cuda=cuda))
+    x = gpu.put(logits(5))
+    assert_contract(gpu.get(es.softmax(x)), x.host, "softmax")
+    assert set(x.streams) == {expected}
+
+
+def test_a_stream_that_pytorch_has_heard_of_is_never_destroyed(gpu, monkeypatch):
+    class Stream:
+        ptr = gpu.stream()
+
+    pretend_pytorch(monkeypatch, gpu.stream())
+    x, stream = Tensor(logits(5)), Stream()
+    es.softmax(x, out=x, stream=stream)
+    gpu.synchronize()
+    alive = weakref.ref(stream)
+    del stream
+    assert alive().ptr == x.recorded
 
 
 def test_a_producer_from_before_dlpack_1(gpu):
@@ -75,6 +125,20 @@ def test_arrays_that_cuda_cannot_use_are_refused(gpu):
 def test_negative_strides(gpu):
     x = logits(5, 6)
     assert_contract(gpu.get(es.softmax(gpu.put(x)[::-1, ::-2])), x[::-1, ::-2], "softmax")
+
+
+def test_negative_strides_that_cupy_divided_as_unsigned(gpu):
+    class Unsigned(ShimArray):
+        def __dlpack__(self, stream=None):
+            capsule = super().__dlpack__(stream)
+            tensor = ffi.cast("es_dlpack_tensor *", capsule_pointer(capsule, capsule_name(capsule)))
+            tensor.strides[0:2] = [step % 2**64 // self.dtype.itemsize for step in self.host.strides]
+            return capsule
+
+    x, y = logits(5, 6)[::-1, ::-2], np.zeros((5, 3), "float32")[:, ::-1]
+    es.softmax(Unsigned(x), out=Unsigned(y))
+    gpu.synchronize()
+    assert_contract(y, x, "softmax")
 
 
 def test_a_result_lives_as_long_as_its_consumers(each_chip, gpu):
