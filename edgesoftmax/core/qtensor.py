@@ -119,9 +119,14 @@ def _fit(reals: HostArray, dtype: DType, zero_point: Any, channel_axis: int | No
     else:
         centre = np.array(as_quantization(reals.shape, dtype, 1.0, zero_point, kept).zero_point)
         lowest = -high if name_of(dtype) == "int16" else low
-        scale = np.maximum(below / np.maximum(centre - lowest, 1), above / np.maximum(high - centre, 1))
+        scale = np.maximum(_step(below, centre - lowest), _step(above, high - centre))
     scale = np.where(scale > 0, np.maximum(scale, MIN_SCALE), 1.0)
     return scale, np.rint(below / scale) + low if zero_point is None else zero_point
+
+
+def _step(extent: HostArray, steps: HostArray) -> HostArray:
+    """A side of the zero point that has no steps saturates at any scale, so it asks for none."""
+    return np.where(steps > 0, extent / np.maximum(steps, 1), 0.0)
 
 
 def _on_host(array: Array, what: str) -> HostArray:

@@ -45,6 +45,8 @@ def input_info(example: Signature, argument: str = "x") -> TensorInfo:
 
 def accept_input(tensor: Any, info: TensorInfo, argument: str = "x") -> Array:
     """The array of `tensor`, which must be what `info` describes."""
+    if isinstance(tensor, TensorInfo):
+        raise ArgumentError(f"{argument} is a TensorInfo, which has no values; pass an array, or give it to plan")
     array, quantization = unlabel(tensor, argument)
     if (
         _computed_as(as_dtype(array.dtype)) != info.dtype
@@ -89,7 +91,7 @@ def accept_mask(mask: Any, shape: tuple[int, ...]) -> Array:
     return array[(None,) * (len(shape) - len(sizes)) + (...,)] if isinstance(array, np.ndarray) else array
 
 
-def refuse_partial_overlap(out: HostArray, source: HostArray, argument: str = "the input") -> None:
+def refuse_partial_overlap(out: HostArray, source: HostArray) -> None:
     """`out` may be `source`, element for element, or lie apart from it."""
     if out is source or not np.may_share_memory(out, source) or _layout(out) == _layout(source):
         return
@@ -99,7 +101,7 @@ def refuse_partial_overlap(out: HostArray, source: HostArray, argument: str = "t
     except RuntimeError:
         overlaps = True
     if overlaps:
-        raise ArgumentError(f"out partly overlaps {argument}; pass the very same array, or a separate one")
+        raise ArgumentError("out partly overlaps the input; pass the very same array, or a separate one")
 
 
 def _layout(array: HostArray) -> tuple[Any, ...]:

@@ -57,7 +57,7 @@ BAD_INPUTS = {
     "ragged": ([[1.0], [1.0, 2.0]], "x "),
     "masked": (np.ma.masked_array(X), "mask="),
     "scalar": (np.float32(1), "axis"),
-    "description": (es.TensorInfo((2, 3), "float32"), "x "),
+    "description": (es.TensorInfo((2, 3), "float32"), "x is a TensorInfo"),
 }
 
 

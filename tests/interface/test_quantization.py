@@ -39,6 +39,25 @@ def test_infinities_do_not_widen_the_range():
     assert es.quantize([-np.inf, 0, 255], "uint8").scale == 1
 
 
+@pytest.mark.parametrize(
+    ("x", "zero_point", "stored"), [([-0.5, 0.2, 1], 0, [0, 51, 255]), ([-1, -0.2, 9], 255, [0, 204, 255])]
+)
+def test_values_that_the_zero_point_cannot_hold_do_not_widen_the_range(x, zero_point, stored):
+    assert es.quantize(x, "uint8", zero_point=zero_point).data.tolist() == stored
+
+
+@pytest.mark.parametrize(("shape", "channel_axis"), [((0, 4), 0), ((3, 0, 4), 0), ((3, 0), 1), ((0, 4), 1)])
+def test_an_empty_per_channel_tensor_gives_an_empty_result(shape, channel_axis, backend):
+    q = es.quantize(np.zeros(shape), "int8", channel_axis=channel_axis)
+    assert es.softmax(q, backend=backend).shape == shape
+    assert es.softmax(np.zeros(shape), out=q, backend=backend) is q
+    assert es.logsumexp(q, backend=backend).shape == shape[:-1]
+
+
+def test_an_empty_batch_in_tflite_mode():
+    assert es.softmax(es.quantize(np.zeros((0, 4)), "int8"), mode="tflite").shape == (0, 4)
+
+
 def test_quantize_agrees_with_onnx():
     from onnx.reference.ops.op_quantize_linear import QuantizeLinear_19
 

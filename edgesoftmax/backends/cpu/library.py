@@ -105,7 +105,9 @@ def workspace(size: int) -> Any:
 def _info_struct(info: TensorInfo, tables: list[Any]) -> Any:
     """An `es_tensor_info`. The arrays that it points into are added to `tables`, to outlive it."""
     fields = {"size": ffi.sizeof("es_tensor_info"), "type": getattr(lib, f"ES_{name_of(info.dtype).upper()}")}
-    if info.channel_axis is not None:
+    if info.channel_axis is not None and 0 in info.shape:
+        fields.update(scale=1.0)  # never read, and C cannot describe channels that hold nothing
+    elif info.channel_axis is not None:
         scales, zero_points = ffi.new("double[]", info.scale), ffi.new("int32_t[]", info.zero_point)
         tables += [scales, zero_points]
         stride = element_count(info.shape[info.channel_axis + 1 :])
