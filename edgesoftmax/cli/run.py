@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,7 @@ def _run_operation(args: argparse.Namespace) -> None:
     if args.output or not args.top:
         result = getattr(dense, op)(x, args.axis, **common, **({"dtype": args.dtype} if args.dtype else {}))
         if args.output:
-            _save(result, Path(args.output[0]))
+            _save({Path(args.output[0]): result})
         else:
             _show(op, result)
     if args.top:
@@ -105,6 +106,8 @@ def _run_model(args: argparse.Namespace) -> None:
         model = load(args.source, backends, threads=args.threads, inputs=args.cut_inputs, outputs=args.cut_outputs)
     sources = _by_name(args.inputs, model.inputs, "input")
     targets = _by_name(args.output, model.outputs, "output")
+    if len({os.path.realpath(path) for path in targets.values()}) < len(targets):
+        raise ArgumentError("two outputs have the same file; give each its own")
     if not sources:
         raise ArgumentError(f"give a .npy file for each input after the model; it takes {dict(model.inputs)}")
     if len(sources) > 1:
@@ -114,9 +117,8 @@ def _run_model(args: argparse.Namespace) -> None:
 
     lengths = {name: each.shape[as_axis(args.axis, len(each.shape))] for name, each in results.items() if args.top}
     labels = read_labels(args.labels, *lengths.values()) if args.labels else []
+    _save({path: results[name] for name, path in targets.items()})
     for name, result in results.items():
-        if name in targets:
-            _save(result, targets[name])
         if args.top:
             print(f"{name}: {display.describe(result)}")
             _show_best(display.reals(result), args.top, args.axis, labels if len(labels) == lengths[name] else [])
@@ -171,9 +173,10 @@ def _as_input(tensor: HostArray | QTensor, info: TensorInfo) -> Any:
     return label(tensor, quantization_of(info))
 
 
-def _save(result: HostArray | QTensor, path: Path) -> None:
-    write_npy(path, unlabel(result)[0])
-    print(f"wrote {path}: {display.describe(result)}")
+def _save(results: Mapping[Path, HostArray | QTensor]) -> None:
+    write_npy({path: unlabel(result)[0] for path, result in results.items()})
+    for path, result in results.items():
+        print(f"wrote {path}: {display.describe(result)}")
 
 
 def _show(name: str, result: HostArray | QTensor) -> None:

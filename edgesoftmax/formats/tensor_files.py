@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import math
 import tokenize
+from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
 
@@ -48,14 +50,18 @@ def read_raw(path: Path, shape: tuple[int, ...], dtype: DType) -> HostArray:
         return _read_values(file, path, shape, dtype, False)
 
 
-def write_npy(path: Path, array: HostArray) -> None:
-    if array.dtype.kind not in "biuf":
-        raise ArgumentError(f"a .npy file cannot hold {array.dtype}; choose another type, such as float32")
-    array = np.require(array, requirements="C")
-    with replacing(path) as file:
-        # numpy.save cannot write to a pipe, and on a full disk it does not say why it failed.
-        npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(array))
-        file.write(array.reshape(-1).data)
+def write_npy(arrays: Mapping[Path, HostArray]) -> None:
+    """Save each array to its file. None is replaced until all are written."""
+    with ExitStack() as files:
+        for path, array in arrays.items():
+            if array.dtype.kind not in "biuf":
+                raise ArgumentError(f"a .npy file cannot hold {array.dtype}; choose another type, such as float32")
+            values = np.require(array, requirements="C")
+            file = files.enter_context(replacing(path))
+            # numpy.save cannot write to a pipe, and on a full disk it does not say why it failed.
+            npy.write_array_header_1_0(file, npy.header_data_from_array_1_0(values))
+            file.write(values.reshape(-1).data)
+            file.flush()
 
 
 def read_labels(path: Path, *counts: int) -> list[str]:

@@ -126,6 +126,8 @@ def test_bad_input_names_the_cause_and_writes_nothing(terminal, logits, argument
     assert sorted(os.listdir()) == ["q.npy", "three.txt", "x.npy", "y.npy"]
 
 
-@pytest.mark.parametrize(("target", "cause"), [("/dev/full", "No space left"), ("absent/y.npy", "absent/y.npy")])
+@pytest.mark.parametrize(
+    ("target", "cause"), [("/dev/full", "No space left"), ("absent/y.npy", "absent/y.npy"), ("x.npy/y", "x.npy/y: Not")]
+)
 def test_a_destination_that_takes_nothing(terminal, logits, target, cause):
     assert cause in terminal.refuses(f"run x.npy -o {target}")

@@ -56,6 +56,13 @@ def test_several_inputs_and_outputs(terminal, logits, two_heads):
     assert_contract(np.load("l.npy"), logits.T, "log_softmax")
 
 
+@pytest.mark.parametrize("outputs", ["p=old.npy -o log/p=absent/y", "p=/dev/full -o log/p=old.npy"])
+def test_one_failed_output_leaves_the_others_as_they_were(terminal, two_heads, outputs):
+    Path("old.npy").write_text("old")
+    terminal.refuses(f"run heads.onnx a=x.npy a=b=t=1.npy -o {outputs}")
+    assert Path("old.npy").read_bytes() == b"old" and not list(Path().glob(".*"))
+
+
 def test_one_head_cut_out_of_the_model(terminal, logits, two_heads):
     terminal.succeeds("run heads.onnx x.npy --from a --until p -o y.npy")
     assert_contract(np.load("y.npy"), logits, "softmax")
@@ -83,6 +90,7 @@ def test_labels_name_only_the_output_that_they_fit(terminal, two_heads):
         ("heads.onnx a=x.npy a=x.npy", "two files"),
         ("heads.onnx a=x.npy a=b=x.npy", "a=b"),
         ("heads.onnx a=x.npy a=b=t=1.npy -o y.npy", "['p', 'log/p']"),
+        ("heads.onnx a=x.npy a=b=t=1.npy -o p=y.npy -o log/p=./y.npy", "the same file"),
         ("heads.onnx a=x.npy a=b=t=1.npy --scale 1", "--scale does not apply"),
         ("heads.onnx a=x.npy a=b=t=1.npy --beta 2", "--beta does not apply"),
         ("absent.tflite x.npy", "absent.tflite"),

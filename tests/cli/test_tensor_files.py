@@ -49,7 +49,7 @@ def test_any_order_and_version_reads_the_same(saved, version, order, dtype):
 
 @pytest.mark.parametrize("array", [X, X.T, X[:, ::2], X[:0], np.array(2.5), X.astype(">i2"), X > 3])
 def test_numpy_reads_what_we_write(tmp_path, array):
-    write_npy(tmp_path / "y", array)
+    write_npy({tmp_path / "y": array})
     np.testing.assert_array_equal(np.load(tmp_path / "y"), array, strict=True)
 
 
