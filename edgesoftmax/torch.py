@@ -30,11 +30,13 @@ def scatter_softmax(src: torch.Tensor, index: torch.Tensor, dim: int = -1, dim_s
 def scatter_log_softmax(
     src: torch.Tensor, index: torch.Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> torch.Tensor:
-    """Log-softmax over the groups of `scatter_softmax`. `eps` is added to each sum, which is at least 1."""
+    """Log-softmax over the groups of `scatter_softmax`, with `eps` added to each sum. A group of -inf stays -inf."""
     wide = _widened(src, index)
-    result = _Softmax.apply(wide, index, dim, dim_size, True)
-    if _shows(eps, wide):
-        result = result - torch.log1p(eps * _of_members(_largest(result, index, dim), result, index, dim).exp())
+    result = _log_softmax(wide, index, dim, dim_size, eps)
+    if result.detach().sum().isnan():
+        # Start again without such groups, since their NaN would reach the gradient through any mask.
+        excluded = _of_members(_largest(wide.detach(), index, dim), wide, index, dim) == -math.inf
+        result = torch.where(excluded, wide, _log_softmax(wide.masked_fill(excluded, 0.0), index, dim, dim_size, eps))
     return result.to(src.dtype)
 
 
@@ -52,6 +54,7 @@ def scatter_logsumexp(
     """
     wide = _widened(src, index)
     if out is not None:
+        _check_tensor(out, "out", floats=True)
         if out.ndim != src.ndim:
             raise ArgumentError(f"out has shape {tuple(out.shape)}; give it the rank of src, {src.ndim}")
         dim_size = out.shape[as_axis(dim, src.ndim, "dim")]
@@ -100,6 +103,13 @@ class _LogSumExp(torch.autograd.Function):  # type: ignore[misc]
         return p * _of_members(dy, src, index, dim), None, None, None
 
 
+def _log_softmax(src: Any, index: Any, dim: int, dim_size: int | None, eps: float) -> Any:
+    result = _Softmax.apply(src, index, dim, dim_size, True)
+    if not _shows(eps, src):
+        return result
+    return result - torch.log1p(eps * _of_members(_largest(result, index, dim), result, index, dim).exp())
+
+
 def _native(function: Any, *arguments: Any) -> Any:
     arrays = [each.detach().resolve_neg().numpy() if torch.is_tensor(each) else each for each in arguments]
     return torch.from_numpy(function(*arrays, threads=min(torch.get_num_threads(), MAX_THREADS)))
@@ -107,16 +117,20 @@ def _native(function: Any, *arguments: Any) -> Any:
 
 def _widened(src: Any, index: Any) -> Any:
     """`src` as float32 or float64, so that what follows rounds to a narrower type only once."""
-    for name, tensor in (("src", src), ("index", index)):
-        if not torch.is_tensor(tensor):
-            raise ArgumentError(f"{name} is a {type(tensor).__name__}; pass a torch.Tensor")
-        if tensor.device.type != "cpu":
-            raise BackendError(
-                f"{name} is on {tensor.device}, but grouped operations run on the host; pass {name}.cpu()"
-            )
-    if not src.is_floating_point():
-        raise ArgumentError(f"src is {src.dtype}; pass a floating point tensor")
+    _check_tensor(src, "src", floats=True)
+    _check_tensor(index, "index", floats=False)
     return src if src.dtype == torch.float64 else src.float()
+
+
+def _check_tensor(tensor: Any, name: str, floats: bool) -> None:
+    if not torch.is_tensor(tensor):
+        raise ArgumentError(f"{name} is a {type(tensor).__name__}; pass a torch.Tensor")
+    if tensor.device.type != "cpu":
+        raise BackendError(f"{name} is on {tensor.device}, but grouped operations run on the host; pass {name}.cpu()")
+    if tensor.layout != torch.strided:
+        raise ArgumentError(f"{name} has the layout {tensor.layout}; pass a dense tensor")
+    if tensor.is_floating_point() != floats:
+        raise ArgumentError(f"{name} is {tensor.dtype}; pass {'a floating point' if floats else 'an integer'} tensor")
 
 
 def _shows(eps: float, src: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..core.arguments import as_beta
-from ..core.arrays import HOST, HostArray
+from ..core.arrays import HOST, HostArray, as_array
 from ..core.errors import ArgumentError
 from ..core.groups import GroupedSoftmaxDescriptor, Groups
 from ..core.sparse import SparseTensor
@@ -18,7 +18,7 @@ from .dense import log_softmax, softmax
 from .grouped import plan_groups, refuse_mask
 from .operands import accept_input
 from .planning import plan, planned_by
-from .plans import Plan
+from .plans import Plan, allocate
 from .sparse_patterns import Rows, is_sparse, rows_of, take_apart
 
 
@@ -59,8 +59,8 @@ class SparsePlan(Plan):
         stored, wrap = self._accept(values, mask)
         summed = _summed(stored, self._rows)
         if out is None:
-            out = np.empty(summed.shape, self._source.dtype)
-        run, result = self._plan.bind(summed, out=out, stream=stream), wrap(out)
+            out = allocate(summed.shape, self._source.dtype)
+        run, result = self._plan.bind(summed, out=out, stream=stream), wrap(as_array(out, "out"))
 
         def step() -> Any:
             if summed is not stored:

@@ -104,6 +104,15 @@ def test_nothing_to_sum_gives_zero():
         np.testing.assert_allclose(torch.autograd.grad(result.sum(), src)[0], [0.268941, 0.731059, 1, 0], atol=1e-6)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_log_softmax_of_a_group_of_minus_infinity_is_not_nan(dtype):
+    src = torch.tensor([-np.inf, 0, -np.inf, 0, np.nan, -np.inf], dtype=dtype, requires_grad=True)
+    result = est.scatter_log_softmax(src, torch.tensor([0, 1, 0, 1, 2, 2]))
+    np.testing.assert_allclose(result.detach(), [-np.inf, -np.log(2)] * 2 + [np.nan] * 2, rtol=1e-6)
+    (dx,) = torch.autograd.grad(result, src, torch.tensor([0, 1, 2, 0, 0, 0], dtype=dtype))
+    np.testing.assert_allclose(dx[:4], [0, 0.5, 2, -0.5], rtol=1e-6)
+
+
 def test_eps_joins_the_shifted_sum():
     src, index = torch.tensor([5.0, 5.0]), torch.tensor([0, 0])
     np.testing.assert_allclose(est.scatter_log_softmax(src, index, -1, 0.5), [-np.log(2.5)] * 2, rtol=1e-6)
@@ -117,6 +126,18 @@ def test_out_joins_each_group():
     np.testing.assert_allclose(torch.autograd.grad(out.sum(), src)[0], [1 / 3] * 2, rtol=1e-6)
 
 
+@pytest.mark.parametrize("out", [np.zeros(4, "float32"), torch.zeros(4, dtype=torch.long), torch.zeros(4, 1)])
+def test_a_bad_out_is_named(out):
+    with pytest.raises(es.ArgumentError, match="out "):
+        est.scatter_logsumexp(torch.zeros(7), INDEX, out=out)
+
+
+def test_a_bound_sparse_result_holds_an_array_that_views_out():
+    a, out = es.CooTensor([[0, 2]], np.zeros(2, "float32"), (3,)), torch.zeros(2)
+    values = es.plan(es.sparse_softmax, a).bind(a, out=out)().values
+    assert isinstance(values, np.ndarray) and values.tolist() == out.tolist() == [0.5, 0.5]
+
+
 @pytest.mark.parametrize("op", OPS)
 def test_empty_and_bad_input(op):
     function = getattr(est, f"scatter_{op}")
@@ -125,6 +146,10 @@ def test_empty_and_bad_input(op):
         function(INDEX, INDEX)
     with pytest.raises(ValueError, match=r"index\[0\] is 3"):
         function(torch.zeros(7), INDEX, dim_size=3)
+    with pytest.raises(es.ArgumentError, match="pass a dense tensor"):
+        function(torch.ones(7).to_sparse(), INDEX)
+    with pytest.raises(es.ArgumentError, match="pass an integer tensor"):
+        function(torch.ones(7), INDEX.bfloat16())
     with pytest.raises(es.BackendError, match="on meta"):
         function(torch.zeros(7, device="meta"), INDEX)
 
