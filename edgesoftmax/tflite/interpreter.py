@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.metadata
 import importlib.util
 from types import ModuleType
 
@@ -19,8 +18,8 @@ def import_interpreter() -> ModuleType:
 def describe_interpreter() -> str:
     """Its package and version, such as "ai-edge-litert 2.4.1"."""
     import_interpreter()
-    name = _package().replace("_", "-")
-    return f"{name} {importlib.metadata.version(name)}"
+    name = _package()  # ask the package itself: nightly and board builds have no distribution of this name
+    return f"{name.replace('_', '-')} {getattr(importlib.import_module(name), '__version__', '(unknown version)')}"
 
 
 def _package() -> str:

@@ -50,6 +50,8 @@ def as_input(name: str, value: Any, info: TensorInfo) -> HostArray:
     if not shape_fits(array.shape, info.shape):
         raise ArgumentError(f"{argument} has the shape {array.shape}, but the model takes {info.shape}")
     check_size(argument, array.shape, info.dtype.itemsize)
+    if (array.dtype.kind, info.dtype.kind) == ("U", "S"):
+        array = np.char.encode(array, "utf-8")
     wanted = quantization_of(info)
     same_type = array.dtype.newbyteorder("=") == info.dtype
     if given is not None and not (same_type and wanted is not None and _agree(given, wanted)):
@@ -79,4 +81,4 @@ def _converts(array: HostArray, dtype: DType) -> bool:
         return is_float(array.dtype) or (array.dtype.kind == "i" and array.itemsize >= 4)
     if dtype.kind in "iu":
         return array.dtype.kind in "iu" and np.array_equal(array.astype(dtype), array)
-    return array.dtype.kind == dtype.kind or (array.dtype.kind, dtype.kind) == ("U", "S")
+    return array.dtype.kind == dtype.kind

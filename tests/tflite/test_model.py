@@ -1,5 +1,7 @@
 """Whole models through `es.load`."""
 
+import importlib.metadata
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -136,6 +138,15 @@ def test_a_shape_that_comes_from_an_inputs_values_is_followed_on_each_run(load):
         assert_contract(y, es.QTensor(x.data.reshape(shape), x.scale, x.zero_point), "softmax")
 
 
+def test_text_goes_in_as_utf_8(load, monkeypatch):
+    monkeypatch.setitem(builder.TENSOR_TYPES, "bytes", 5)
+    graph, words = builder.Graph(), ["yes", "modèle"]
+    inputs = [graph.input(es.TensorInfo((2,), "S")), graph.constant(np.int32([1, 2]))]
+    model = load(graph.serialize([graph.node(builder.RESHAPE, inputs, es.TensorInfo((1, 2), "S"), name="y")]))
+    encoded = [word.encode() for word in words]
+    assert model.run(words)["y"].tolist() == model.run(encoded)["y"].tolist() == [encoded]
+
+
 def test_explain_places_each_node(load):
     graph, info = builder.Graph(), es.TensorInfo((1, 5), "float32")
     declined = graph.softmax(graph.node(builder.RELU, [graph.input(info)], info), info, beta=1e-35)
@@ -173,6 +184,11 @@ def test_threads_share_a_model(load):
 def test_bad_arguments(load, arguments, message):
     with pytest.raises(es.ArgumentError, match=message):
         load(**arguments)
+
+
+def test_an_interpreter_that_pip_did_not_install_serves(load, monkeypatch):
+    monkeypatch.setattr(importlib.metadata.Distribution, "discover", lambda **_: iter(()))
+    assert re.search(r" on (ai-edge-litert|tflite-runtime) \d+\.\d+", load().explain())
 
 
 def test_without_an_interpreter_the_error_names_the_extra(load, monkeypatch):
