@@ -16,7 +16,7 @@ from ..core.dtypes import STORAGE_NAMES, as_storage_dtype, is_quantized
 from ..core.errors import ArgumentError
 from ..core.model import name_inputs
 from ..core.qtensor import QTensor, label, unlabel
-from ..core.streams import stderr_discarded
+from ..core.quiet import stderr_discarded
 from ..core.tensor_info import TensorInfo, quantization_of
 from ..formats.tensor_files import read_labels, read_npy, read_raw, write_npy
 from ..ops import dense

@@ -8,7 +8,7 @@ from typing import Any
 from ...core.arrays import HostArray
 from ...core.errors import BackendError
 from ...core.qtensor import unlabel
-from ...core.streams import stderr_discarded
+from ...core.quiet import stderr_discarded
 from ...core.tensor_info import TensorInfo
 from ...tflite import builder, delegate
 from ...tflite.interpreter import import_interpreter
