@@ -110,7 +110,7 @@ def _plan_softmax(
     epsilon: Any = 0.0,
 ) -> Plan:
     source, device = describe(src)
-    if not isinstance(epsilon, numbers.Real) or not 0 <= float(epsilon) <= MAX_EPSILON:
+    if not isinstance(epsilon, numbers.Real) or not 0 <= epsilon <= MAX_EPSILON:  # type: ignore[operator]
         raise ArgumentError(f"epsilon must be a number from 0 to {MAX_EPSILON:g}, not {epsilon!r}")
     axes, groups, _ = _group(source, index, dim, dim_size)
     result = softmax_output(source, log, dtype, scale, zero_point, None if out is None else signature(out, "out"))

@@ -113,6 +113,7 @@ def test_a_bad_entry_is_found_anywhere_before_anything_is_written(kind, backend)
         (es.scatter_softmax, (X, [0] * 4, 0, 2.0), "dim_size must be an integer"),
         (es.scatter_softmax, (X, [0] * 4, 0, None, -1e-3), "epsilon"),
         (es.scatter_softmax, (X, [0] * 4, 0, None, np.nan), "epsilon"),
+        (es.scatter_softmax, (X, [0] * 4, 0, None, 10**400), "epsilon"),
         (es.scatter_softmax, (X, np.uint64([0, 2**63, 0, 0])), r"index\[1\] is 9223372036854775808"),
         (es.scatter_softmax, (X.reshape(2, 2), [[0, 0], [-1, 0]]), r"index\[1, 0\] is -1"),
         (es.scatter_softmax, (X.reshape(2, 2), [[0], [-1]], 0), r"index\[1, 0\] is -1"),
