@@ -118,7 +118,8 @@ __attribute__((destructor)) static void dismiss(void) {
 void es_parallel(const es_job *job, es_range_fn *function, size_t tasks, size_t elements) {
   size_t threads = (size_t)job->plan->descriptor.threads;
   elements = es_max(elements, 1);
-  if (threads > 1) threads = es_min(threads, tasks / es_divide_up(ES_ELEMENTS_PER_THREAD, elements));
+  if (threads > 1)
+    threads = es_min(threads, tasks / es_divide_up(ES_ELEMENTS_PER_THREAD, elements));
   if (threads <= 1 || atomic_exchange(&pool.taken, true)) {
     function(job, 0, tasks, es_scratch(job, 0));
     return;
