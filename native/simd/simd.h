@@ -138,6 +138,30 @@ INLINE vbytes vb_load(const void *p) {
 }
 
 INLINE void vb_store(void *p, vbytes v) { memcpy(p, &v, sizeof v); }
+
+/* Each moves four vectors, and steps `p` past them. gcc 12 would spend instructions on the step,
+ * and split the pairs. */
+#if defined(ES_SIMD_NEON) && defined(__aarch64__)
+INLINE void vb_read_four(const uint8_t **p, vbytes v[4]) {
+  __asm__("ldp %q2, %q3, [%4, #32]\n\tldp %q0, %q1, [%4], #64"
+          : "=w"(v[0]), "=w"(v[1]), "=w"(v[2]), "=w"(v[3]), "+r"(*p)
+          : "m"(*(const uint8_t(*)[64]) * p));
+}
+INLINE void vb_write_four(uint8_t **p, const vbytes v[4]) {
+  __asm__("stp %q4, %q5, [%1, #32]\n\tstp %q2, %q3, [%1], #64"
+          : "=m"(*(uint8_t(*)[64]) * p), "+r"(*p)
+          : "w"(v[0]), "w"(v[1]), "w"(v[2]), "w"(v[3]));
+}
+#else
+INLINE void vb_read_four(const uint8_t **p, vbytes v[4]) {
+  EACH (u, 4) v[u] = vb_load(*p + u * sizeof(vbytes));
+  *p += 4 * sizeof(vbytes);
+}
+INLINE void vb_write_four(uint8_t **p, const vbytes v[4]) {
+  EACH (u, 4) vb_store(*p + u * sizeof(vbytes), v[u]);
+  *p += 4 * sizeof(vbytes);
+}
+#endif
 #endif
 
 #endif

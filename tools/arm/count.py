@@ -28,7 +28,7 @@ SHAPE = (64, 1000)
 HEADS = (2, 128, 64)  # of attention: heads, tokens and depth
 COLUMNS = [(dtype, op) for dtype in ("float32", "int8") for op in ("softmax", "log_softmax")]
 # The most instructions per element that we allow ourselves in each column.
-BUDGETS = {"aarch64": (6.8, 6.8, 2.5, 2.7), "armv7": (9.7, 9.3, 6, 5)}
+BUDGETS = {"aarch64": (6.8, 6.8, 2.5, 2.5), "armv7": (9.7, 9.3, 6, 5)}
 
 
 @cache

@@ -62,10 +62,11 @@ void write_log_bytes(const passes *p, const batch *b, const real *log_sums, cons
     }
     const uint8_t *const tail = x + n - BYTES;
     const vbytes last = log_steps(&left, &low, origin - vb_load(tail));
-    for (size_t strides = (n - 1) / STRIDE; strides--; x += STRIDE, y += STRIDE) {
+    for (const uint8_t *end = x + (n - 1) / STRIDE * STRIDE; x != end;) {
       vbytes v[4];
-      EACH (u, 4) v[u] = log_steps(&left, &low, origin - vb_load(x + u * BYTES));
-      EACH (u, 4) vb_store(y + u * BYTES, v[u] ^ output_flip);
+      vb_read_four(&x, v);
+      EACH (u, 4) v[u] = log_steps(&left, &low, origin - v[u]) ^ output_flip;
+      vb_write_four(&y, v);
     }
     for (; x < tail; x += BYTES, y += BYTES)
       vb_store(y, log_steps(&left, &low, origin - vb_load(x)) ^ output_flip);

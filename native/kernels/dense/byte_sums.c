@@ -5,7 +5,8 @@
  *   a total's term   first * low * units[0] + second * low * units[1]
  *   a rest's term    round(first * low / 2^15) * second * units[0]
  *
- * The latter is quicker, and too rough for softmax. Planning measures the error of every gap. */
+ * The latter is quicker, and too rough for softmax. Where a row is short enough, its `second` needs
+ * only one byte. Planning measures the error of every gap. */
 #include "bytes.h"
 
 #if ES_REAL_BITS == 32 && defined(SIMD_SHORTS)
@@ -14,9 +15,12 @@
  * 2^bits beside those of 15 bits. */
 #define FEWEST_BITS 11
 #define MOST_BITS 13
+#define NARROW_BITS 8
 
 /* How many values of the low table's first entry to try. Each rounds the others differently. */
 #define ATTEMPTS 8
+
+typedef enum sum_kind { TOTAL, REST, NARROW_REST } sum_kind;
 
 INLINE void look_up_shorts(vbytes low_bytes, vbytes high_bytes, vbytes shorts[2]) {
   shorts[0] = vb_zip_low(low_bytes, high_bytes);
@@ -24,8 +28,9 @@ INLINE void look_up_shorts(vbytes low_bytes, vbytes high_bytes, vbytes shorts[2]
 }
 
 /* Adds the terms of a vector of gaps, less those that `skip` marks. A rest uses two of the sums. */
-INLINE void add_short_terms(bool total, const short_tables *t, vbytes gaps, vbytes skip,
+INLINE void add_short_terms(sum_kind how, const short_tables *t, vbytes gaps, vbytes skip,
                             vs_sums sums[4]) {
+  const bool total = how == TOTAL;
   const vbytes high_digits = t->low_bits ? vb_shift_right(gaps, t->low_bits) : gaps;
   const vbytes low_digits = (gaps & vb_set((uint8_t)((1 << t->low_bits) - 1))) | skip;
   vbytes low[2], first[2], second[2];
@@ -39,17 +44,24 @@ INLINE void add_short_terms(bool total, const short_tables *t, vbytes gaps, vbyt
       low[u] = vs_multiply_high(first[u], low[u]);
   }
   look_up_shorts(vb_shuffle_or_zero(t->second[0], high_digits),
-                 vb_shuffle_or_zero(t->second[1], high_digits), second);
+                 how == NARROW_REST ? vb_set(0) : vb_shuffle_or_zero(t->second[1], high_digits),
+                 second);
   EACH (u, 2) sums[2 * total + u] = vs_dot(second[u], low[u], sums[2 * total + u]);
 }
 
 /* Of at least one stride. Returns `end`. */
-INLINE const uint8_t *add_strides(bool total, const short_tables *t, vbytes maximum,
+INLINE const uint8_t *add_strides(sum_kind how, const short_tables *t, vbytes maximum,
                                   const uint8_t *x, const uint8_t *end, vs_sums sums[4]) {
   do {
-    EACH (u, STRIDE / BYTES)
-      add_short_terms(total, t, maximum - vb_load(x + u * BYTES), vb_set(0), sums);
-  } while ((x += STRIDE) != end);
+    vbytes v[4];
+    if (how == TOTAL) { /* in-order cores do better here when each load is free to move */
+      EACH (u, 4) v[u] = vb_load(x + u * BYTES);
+      x += STRIDE;
+    } else {
+      vb_read_four(&x, v);
+    }
+    EACH (u, 4) add_short_terms(how, t, maximum - v[u], vb_set(0), sums);
+  } while (x != end);
   return end;
 }
 
@@ -60,8 +72,9 @@ INLINE vreal add_chain(bool total, const short_tables *t, const vs_sums sums[4],
   return sum;
 }
 
-INLINE void measure(bool total, bool has_low_bits, const passes *p, const batch *b,
+INLINE void measure(sum_kind how, bool has_low_bits, const passes *p, const batch *b,
                     const uint8_t *x) {
+  const bool total = how == TOTAL;
   const short_tables t = p->shorts;
   if (has_low_bits != (t.low_bits > 0)) __builtin_unreachable(); /* or each vector would test it */
   const size_t n = b->length, rows = b->rows, chain = t.chain * BYTES;
@@ -77,15 +90,14 @@ INLINE void measure(bool total, bool has_low_bits, const passes *p, const batch 
     vreal sum = v_set(0);
     for (size_t i = 0; i < full_chains; i++) {
       vs_sums sums[4] = {0};
-      x = add_strides(total, &t, maximum, x, x + chain, sums);
+      x = add_strides(how, &t, maximum, x, x + chain, sums);
       sum = add_chain(total, &t, sums, sum);
     }
     totals[r] = sum;
     vs_sums sums[4] = {0};
-    if (left >= STRIDE) x = add_strides(total, &t, maximum, x, end - left % STRIDE, sums);
-    for (; x <= end - BYTES; x += BYTES)
-      add_short_terms(total, &t, maximum - vb_load(x), none, sums);
-    if (x < end) add_short_terms(total, &t, maximum - vb_load(end - BYTES), repeated, sums);
+    if (left >= STRIDE) x = add_strides(how, &t, maximum, x, end - left % STRIDE, sums);
+    for (; x <= end - BYTES; x += BYTES) add_short_terms(how, &t, maximum - vb_load(x), none, sums);
+    if (x < end) add_short_terms(how, &t, maximum - vb_load(end - BYTES), repeated, sums);
     EACH (u, 2 + 2 * total) last_sums[r][u] = sums[u];
     x = end;
   }
@@ -95,15 +107,16 @@ INLINE void measure(bool total, bool has_low_bits, const passes *p, const batch 
     row_sums[r] = v_reduce_sum(add_chain(total, &t, last_sums[r], totals[r])) - !total;
 }
 
-#define MEASURE(name, total, has_low_bits)                                                         \
+#define MEASURE(name, how, has_low_bits)                                                           \
   static void name(const passes *p, const batch *b, const void *x, lookahead next) {               \
     (void)next;                                                                                    \
-    measure(total, has_low_bits, p, b, x);                                                         \
+    measure(how, has_low_bits, p, b, x);                                                           \
   }
-MEASURE(totals_in_shorts, true, true)
-MEASURE(rests_in_shorts, false, true)
-MEASURE(totals_of_few_gaps, true, false)
-MEASURE(rests_of_few_gaps, false, false)
+MEASURE(totals_in_shorts, TOTAL, true)
+MEASURE(rests_in_shorts, REST, true)
+MEASURE(narrow_rests_in_shorts, NARROW_REST, true)
+MEASURE(totals_of_few_gaps, TOTAL, false)
+MEASURE(rests_of_few_gaps, REST, false)
 
 /* What a term of exact value t may be off by: absolute + relative * t. */
 typedef struct allowance {
@@ -136,7 +149,7 @@ static void set_entry(uint8_t planes[2][16], size_t i, int32_t value) {
  */
 static bool fill_tables(bool total, const factors *exact, allowance allowed, int bits, int32_t top,
                         short_tables *t) {
-  const double one = 1 << bits, split = 2 * one;
+  const double one = bits == NARROW_BITS ? UINT8_MAX : 1 << bits, split = 2 * one;
   /* The maximum's term comes out as exactly 1. A rest's `first` is 2^15 - 1 for it. */
   const double unit = 1 / (one * (total ? top : top - 1));
   const size_t low_digits = (size_t)1 << t->low_bits;
@@ -181,6 +194,10 @@ bool prepare_short_sums(const es_plan *plan, passes *p) {
   for (size_t i = 1; i < 16; i++) {
     exact.low[i] = exact.low[i - 1] * low_ratio;
     exact.high[i] = exact.high[i - 1] * high_ratio;
+  }
+  if (!total && t->low_bits && fill_tables(total, &exact, allowed, NARROW_BITS, INT16_MAX, t)) {
+    p->measure_stored = narrow_rests_in_shorts;
+    return true;
   }
   int bits = FEWEST_BITS; /* a total's high entries are rounded to 2 * bits + 1 of them */
   while (total && bits < MOST_BITS && allowed.absolute * (4 << 2 * bits) < 1) bits++;
