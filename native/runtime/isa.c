@@ -98,13 +98,3 @@ es_status es_isa_default(es_isa *isa) {
 const es_catalog *es_isa_catalog(es_isa isa, bool in_double) {
   return in_double ? targets[isa].f64 : targets[isa].f32;
 }
-
-const es_kernel *const *es_isa_tuned_kernels(es_isa isa) {
-  static const es_kernel *const none[] = {NULL};
-#ifdef ES_HAVE_NEON
-  extern const es_kernel *const es_neon_tuned_kernels[];
-  if (isa == ES_ISA_NEON) return es_neon_tuned_kernels;
-#endif
-  (void)isa;
-  return none;
-}

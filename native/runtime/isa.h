@@ -11,9 +11,6 @@
 #define ES_HAVE_HELIUM 0
 #endif
 
-/* Hand-tuned dense kernels in float, which come before the catalog's. The list ends in NULL. */
-const es_kernel *const *es_isa_tuned_kernels(es_isa isa);
-
 /* Whether the CPU has dot products of bytes: VNNI beside AVX-512, or those of Armv8.2. */
 bool es_has_byte_dots(void);
 

@@ -61,9 +61,6 @@ static es_status choose_kernel(es_plan *plan, es_needs *needs) {
   } else if (!ES_SMALL && try_kernel(plan, &es_per_channel_kernel, needs)) {
     d->isa = ES_ISA_SCALAR;
     return ES_OK;
-  } else if (!ES_SMALL && kind == ES_DENSE && !in_double &&
-             try_kernels(plan, es_isa_tuned_kernels(d->isa), needs)) {
-    return ES_OK;
   }
   return try_kernels(plan, list, needs) ? ES_OK : ES_ERROR_UNSUPPORTED;
 }

@@ -47,12 +47,12 @@ BYTE_CASES = [
     ]
 ] + [Case(op, "int8", (1, 50_000), values=kind) for op in SOFTMAXES for kind in ("normal", "one_above_flat", "flat")]
 
-# NEON's own rests: a winner in any block or after them, with every remainder.
+# Rests in one pass: a winner anywhere, every remainder, and guesses that miss.
 REST_CASES = [
     Case(op, "float32", (21, length), values=kind)
     for op in ("log_softmax", "logsumexp")
     for length in (256, 257, 259, 260, 319, 323)
-    for kind in ("mixed", "confident", "special")
+    for kind in ("mixed", "confident", "special", "low_ends", "far")
 ]
 
 # The small builds' own softmax of int16 and of float32: every tail, gains of every size, and each limit.

@@ -154,6 +154,13 @@ def _with_one(rng, rows, value):
     return np.where(np.arange(length) == places[:, None], value, rows)
 
 
+def _with_low_ends(rows, largest):
+    """Nearly flat, but each row's ends lie lower: by about as much as a guess from them may be off."""
+    depths = np.linspace(0.9, 1.3, len(rows))[:, None] * (680 if largest > 1e300 else 71)
+    positions = np.arange(rows.shape[1])
+    return rows / 100 - depths * (np.minimum(positions, positions[::-1]) < 16)
+
+
 # Each takes normal rows and the type's largest value.
 ROW_KINDS = {
     "normal": lambda rng, rows, largest: rows,
@@ -166,6 +173,8 @@ ROW_KINDS = {
     "nearly_flat": lambda rng, rows, largest: 1 + rows * 1e-6,
     "one_above_flat": lambda rng, rows, largest: _with_one(rng, np.full_like(rows, -0.7), 2.6),
     "offset": lambda rng, rows, largest: rows + rng.choice([-3e4, -1e3, 1e3, 3e4], (len(rows), 1)),
+    "low_ends": lambda rng, rows, largest: _with_low_ends(rows, largest),
+    "far": lambda rng, rows, largest: rows + rng.choice([-1, 1], (len(rows), 1)) * rng.uniform(2800, 2880),
     "underflowing": lambda rng, rows, largest: _with_one(rng, rows * 4 - (720 if largest > 1e300 else 92), 0.0),
     "denormal": lambda rng, rows, largest: rows / largest / 16,
     "huge": lambda rng, rows, largest: np.clip(rows / 4, -1, 1) * largest,
@@ -281,6 +290,8 @@ def _families():
     yield "axes", _each(OPS[:3], few, axes, mask=[None, "first_and_last_axes"])
     yield "type_pairs", _each(SOFTMAXES, itertools.product(TYPES, TYPES), LAYOUTS)
     yield "row_kinds", _each(main, PAIRS, LAYOUTS, values=["confident", "nearly_flat", "one_above_flat", "offset"])
+    guessed = [((70, 45), -1), ((35, 131), -1), ((35, 2048), -1), ((35, 4096), -1), ((9, 300, 3), 1)]
+    yield "guesses", _each(OPS[1:4], floats, guessed, values=["low_ends", "far"], beta=[1.0, 1.013])
     yield "betas", _each(main, PAIRS, LAYOUTS[::2], beta=BETAS)
     yield "scales", _each(main, integers, LAYOUTS[::2], scale=[1e-100, 1e-7, 0.02, 0.9, 40.0, 1e100], beta=[1.0, -2.0])
     yield "per_channel", _each(main, integers, cubes, channel_axis=[0, 1, 2], beta=[1.0, -0.5])

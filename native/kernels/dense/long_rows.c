@@ -6,12 +6,17 @@
 /* Of an array that has an entry for each of the rows that are interleaved. */
 #define PADDED_INNER ((WIDEST_INNER + LANES - 1) / LANES * LANES)
 
+/* Chunks are as near to equal as whole units of this many positions allow. Only the last then has a
+ * tail, in any pass. */
+#define UNIT 128
+
 /* A row, or `inner` interleaved ones. */
 typedef struct long_row {
   es_job job; /* first, so that es_parallel hands the whole row on */
   size_t first;
-  size_t inner, chunks, positions; /* the last is a chunk's length */
-  bool shared;                     /* among the threads */
+  size_t inner, chunks;
+  size_t units, longer; /* that each chunk has, and how many of the first have one more */
+  bool shared;          /* among the threads */
   real *scratch;
   /* Each of the rows has `pitch` entries of these, one for each chunk. */
   real *maxima, *sums;
@@ -23,12 +28,10 @@ typedef struct long_row {
   const statistics *whole;
 } long_row;
 
-static size_t chunk_positions(const es_plan *plan) {
-  return CHUNK / plan->descriptor.inner / 16 * 16;
-}
+static size_t units(const es_plan *plan) { return es_divide_up(plan->descriptor.length, UNIT); }
 
 static size_t chunks(const es_plan *plan) {
-  return plan->descriptor.length / chunk_positions(plan);
+  return es_divide_up(units(plan), LONGEST_CHUNK / UNIT / plan->descriptor.inner);
 }
 
 static size_t padded_chunks(const es_plan *plan) { return es_round_up(chunks(plan), 16); }
@@ -55,14 +58,17 @@ static bool accepts(const es_plan *plan, es_needs *needs) {
   return true;
 }
 
+static size_t chunk_start(const long_row *row, size_t i) {
+  return es_min(UNIT * (i * row->units + es_min(i, row->longer)), row->job.plan->descriptor.length);
+}
+
 static size_t chunk_length(const long_row *row, size_t i) {
-  return i + 1 < row->chunks ? row->positions
-                             : row->job.plan->descriptor.length - i * row->positions;
+  return chunk_start(row, i + 1) - chunk_start(row, i);
 }
 
 /* A chunk goes through the passes as a batch, whose maxima and sums are the caller's to set. */
 static batch chunk_at(const long_row *row, size_t i, real *scratch) {
-  const size_t start = i * row->positions * row->inner;
+  const size_t start = chunk_start(row, i) * row->inner;
   return (batch){.first = row->first + start,
                  .rows = row->inner,
                  .length = chunk_length(row, i),
@@ -106,7 +112,7 @@ static void write_chunks(const es_job *job, size_t first, size_t end, void *scra
 
 static void each_chunk(const long_row *row, es_range_fn *function) {
   if (row->shared)
-    es_parallel(&row->job, function, row->chunks, row->positions * row->inner);
+    es_parallel(&row->job, function, row->chunks, UNIT * row->units * row->inner);
   else
     function(&row->job, 0, row->chunks, row->scratch);
 }
@@ -164,7 +170,8 @@ static void run_row(const es_job *job, size_t outer, real *scratch, bool shared)
                   .first = outer * length * inner,
                   .inner = inner,
                   .chunks = chunks(plan),
-                  .positions = chunk_positions(plan),
+                  .units = units(plan) / chunks(plan),
+                  .longer = units(plan) % chunks(plan),
                   .shared = shared,
                   .scratch = scratch,
                   .maxima = arrays,
@@ -189,7 +196,7 @@ static void run_row(const es_job *job, size_t outer, real *scratch, bool shared)
   if (needs_shifts(plan)) join_shifts(&row);
   for (size_t r = 0; r < inner; r++) sums[r] = join_chunks(&row, r, maxima + r);
   for (size_t i = 0; f->scan && i < row.chunks; row.scanned = ++i)
-    f->scan(&s, i * row.positions, chunk_length(&row, i), row.maxima[i]);
+    f->scan(&s, chunk_start(&row, i), chunk_length(&row, i), row.maxima[i]);
   f->finish(&s);
 }
 

@@ -1,12 +1,5 @@
 #include "row_passes.h"
 
-/* A row's tail is its last LANES elements, which overlap the vector before them. It is read first
- * and written last, so that working in place is safe. */
-
-INLINE vmask repeated_lanes(size_t n) {
-  return v_less(v_lane_numbers(), v_set((real)(-n % LANES)));
-}
-
 INLINE vreal lane_maxima_of_row(es_type type, const char *x, size_t n) {
 #ifdef SIMD_SHORTS
   /* As an integer, the largest 16-bit float is the highest or, if all are negative, the lowest. So
@@ -75,13 +68,32 @@ static void add_others(const passes *p, const batch *b, lookahead next) {
   for (size_t r = 0; r < rows; r++) sums[r] += v_reduce_sum(totals[r]);
 }
 
+/* A scalar v_fma may not be fused, which guessing needs. */
+INLINE void measure_rests(es_type type, const passes *p, const batch *b, const char *x,
+                          lookahead next) {
+#if LANES > 1
+  for (uint32_t missed = guess_rests(type, p, b, x, next); missed; missed &= missed - 1) {
+    const size_t r = (size_t)__builtin_ctz(missed);
+    const batch row = {.rows = 1,
+                       .length = b->length,
+                       .maxima = b->maxima + r,
+                       .sums = b->sums + r,
+                       .others = b->others};
+    find_others(type, &row, x + r * b->length * es_type_size(type));
+    add_others(p, &row, next);
+  }
+#else
+  find_others(type, b, x);
+  add_others(p, b, next);
+#endif
+}
+
 #define MEASURE(name, type)                                                                        \
   static void totals_of_##name(const passes *p, const batch *b, const void *x, lookahead next) {   \
     measure_totals(type, p, b, x, next);                                                           \
   }                                                                                                \
   static void rests_of_##name(const passes *p, const batch *b, const void *x, lookahead next) {    \
-    find_others(type, b, x);                                                                       \
-    add_others(p, b, next);                                                                        \
+    measure_rests(type, p, b, x, next);                                                            \
   }
 #define MEASURER(plan, name) (keeps_terms(plan) ? totals_of_##name : rests_of_##name)
 MEASURE(reals, REAL_TYPE)
@@ -91,6 +103,9 @@ typedef struct affine {
 } affine;
 
 INLINE vreal apply(bool log, es_type target, affine a, vreal v) {
+#ifdef ES_SIMD_NEON /* where v_fma would copy the offset first */
+  if (log) return (v - a.maximum) * a.gain + a.offset;
+#endif
   if (log) return v_fma(v - a.maximum, a.gain, a.offset);
   return es_is_quantized(target) ? v_fma(v, a.gain, a.offset) : v * a.gain;
 }

@@ -9,10 +9,8 @@ typedef struct passes passes;
 
 #define MAX_BATCH (LANES == 1 ? 1 : 32) /* rows */
 
-/* The elements in a chunk of a long row. The last takes the remainder, and no batch has longer
- * rows. */
-#define CHUNK (8192 / sizeof(real))
-#define LONGEST_CHUNK (2 * CHUNK)
+/* The most elements in a chunk of a long row. No batch has longer rows. */
+#define LONGEST_CHUNK (16384 / sizeof(real))
 
 /* Rows with an `inner` up to this are pulled apart for the passes, a whole number of `inner` at a
  * time. */
@@ -52,6 +50,12 @@ typedef struct batch {
   real shift;
   bool shift_is_given;
 } batch;
+
+/* A row's tail is its last LANES elements, which overlap the vector before them. It is read first
+ * and written last, so that working in place is safe. These are the lanes that overlap. */
+INLINE vmask repeated_lanes(size_t n) {
+  return v_less(v_lane_numbers(), v_set((real)(-n % LANES)));
+}
 
 /* The first pass: sets the batch's maxima and sums from the logits `x`. */
 typedef void measure_fn(const passes *p, const batch *b, const void *x, lookahead next);
@@ -108,6 +112,11 @@ es_status prepare_passes(es_plan *plan);
 /* Puts the passes that work by table in place, where they apply. */
 #define prepare_byte_passes ES_NAME(prepare_byte_passes)
 void prepare_byte_passes(const es_plan *plan, passes *p);
+
+/* The first pass for rests, reading each row once. It returns a bit for each row whose maximum it
+ * could not guess, and whose statistics are therefore still to be found. */
+#define guess_rests ES_NAME(guess_rests)
+uint32_t guess_rests(es_type type, const passes *p, const batch *b, const void *x, lookahead next);
 
 #define measure_batch ES_NAME(measure_batch)
 void measure_batch(const es_job *job, batch *b);
