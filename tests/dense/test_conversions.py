@@ -57,6 +57,14 @@ def test_quantize_divides_in_float64_and_the_layer_as_onnx_does(dtype, float_typ
         np.testing.assert_array_equal(y.data, quantized(narrow, 7, dtype))
 
 
+def test_ties_among_a_masks_fill():
+    x = around_ties(0.1, np.float32)
+    x[::3] = -1e9
+    with np.errstate(invalid="ignore"):
+        expected = quantized(x.astype(np.float64) / 0.1, 7, "int16")
+    np.testing.assert_array_equal(es.quantize(x, "int16", 0.1, 7).data, expected)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_dequantize_multiplies_in_float64(dtype):
     limits = np.iinfo(dtype)

@@ -66,6 +66,20 @@ static void quantize_singly(const es_job *job, size_t first, size_t end) {
         quantized(load_as(REAL_TYPE, job->input, i), info->scale, info->zero_point, in_float32));
 }
 
+/* Whether any bit is set among those in which two near integers' sums with ROUNDER would differ. */
+INLINE bool v_any_difference(vbits differences) {
+  return v_any(v_less(v_set(0), v_from_counts(differences & 0xffff)));
+}
+
+/* Of the lanes that do not saturate. Far out, as at a mask's fill, two products always differ. */
+INLINE bool any_counts(const vbits differences[BUNDLE], const vreal steps[BUNDLE]) {
+  vbits counted = {0};
+  EACH (u, BUNDLE)
+    counted |=
+        v_bits(v_clear(v_less(v_set(0x1p32f), steps[u] * steps[u]), v_from_bits(differences[u])));
+  return v_any_difference(counted);
+}
+
 /* A quotient in double lies between two products in float. Where those have the same nearest
  * integer, so has it. */
 INLINE void quantize(es_type type, bool in_float32, const es_job *job) {
@@ -81,14 +95,14 @@ INLINE void quantize(es_type type, bool in_float32, const es_job *job) {
   while (i + BUNDLE_LANES <= count) {
     for (; i + BUNDLE_LANES <= count; i += BUNDLE_LANES) {
       vreal steps[BUNDLE];
-      vbits differences = {0};
+      vbits differences[BUNDLE], all = {0};
       EACH (u, BUNDLE) {
         const vreal x = v_load(from + i + u * LANES);
         const vreal rounded = in_float32 ? x / scale + rounder : v_fma(x, low, rounder);
-        differences |= v_bits(rounded) ^ v_bits(v_fma(x, high, rounder));
+        all |= differences[u] = v_bits(rounded) ^ v_bits(v_fma(x, high, rounder));
         steps[u] = rounded - origin;
       }
-      if (!in_float32 && v_any(v_less(v_set(0), v_from_counts(differences & 0xffff)))) break;
+      if (!in_float32 && v_any_difference(all) && any_counts(differences, steps)) break;
       v_store_bundle_as(type, to, i, steps);
     }
     const size_t end = es_min(i + BUNDLE_LANES, count);
