@@ -6,7 +6,7 @@ Both give the same bits. `out` is a new array or a buffer of the same shape.
 from __future__ import annotations
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -40,36 +40,40 @@ class _Kernels:
     """Each method returns whether the library took the job."""
 
     def __init__(self, ffi: Any, lib: Any) -> None:
-        self._ffi, self._lib = ffi, lib
-        self._info_type, self._info_size = ffi.typeof("es_tensor_info *"), ffi.sizeof("es_tensor_info")
+        self._ffi, self._memory = ffi, ffi.from_buffer
+        self._quantize, self._dequantize = lib.es_quantize, lib.es_dequantize
         names = (*QUANTIZED_NAMES, "float32", "float64")
         self._types = {np.dtype(name): getattr(lib, f"ES_{name.upper()}") for name in names}
+        self._per_tensor = lru_cache(maxsize=64)(self._new_info)
 
     def quantize(self, x: HostArray, quantization: Quantization, out: HostArray, quotient: DType) -> bool:
         if not out.flags.c_contiguous:
             return False
         info, _arrays = self._info(out, quantization)
-        memory, types = self._ffi.from_buffer, self._types
-        return not self._lib.es_quantize(types[x.dtype], memory(x), info, memory(out), x.size, types[quotient])
+        memory, types = self._memory, self._types
+        return not self._quantize(types[x.dtype], memory(x), info, memory(out), x.size, types[quotient])
 
     def dequantize(self, x: HostArray, quantization: Quantization, out: HostArray) -> bool:
         if not out.flags.c_contiguous:
             return False
         info, _arrays = self._info(x, quantization)
-        memory = self._ffi.from_buffer
-        return not self._lib.es_dequantize(info, memory(x), self._types.get(out.dtype, 0), memory(out), x.size)
+        memory = self._memory
+        return not self._dequantize(info, memory(x), self._types.get(out.dtype, 0), memory(out), x.size)
 
     def _info(self, steps: HostArray, quantization: Quantization) -> tuple[Any, Any]:
         """An `es_tensor_info`, and the arrays that it points into. The library refuses NULL, and a type of 0."""
         scale, zero_point, axis = quantization
-        new, start = self._ffi.new, (self._info_size, self._types.get(steps.dtype, 0))
         if axis is None:
-            return new(self._info_type, (*start, zero_point, scale)), None
-        arrays = new("double[]", scale), new("int32_t[]", zero_point)
+            return self._per_tensor(steps.dtype, zero_point, scale), None
+        arrays = self._ffi.new("double[]", scale), self._ffi.new("int32_t[]", zero_point)
         if steps.shape[axis : axis + 1] != (len(arrays[0]),):  # the data's owner has reshaped it
             return self._ffi.NULL, None
         layout = steps.shape[axis], math.prod(steps.shape[axis + 1 :])
-        return new(self._info_type, (*start, 0, 1.0, *layout, *arrays)), arrays
+        return self._new_info(steps.dtype, 0, 1.0, *layout, *arrays), arrays
+
+    def _new_info(self, dtype: DType, *fields: Any) -> Any:
+        size = self._ffi.sizeof("es_tensor_info")
+        return self._ffi.new("es_tensor_info *", (size, self._types.get(dtype, 0), *fields))
 
 
 @cache

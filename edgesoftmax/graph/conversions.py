@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,24 +14,37 @@ from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo, quantization_of
 from ..decoders import decoder_for, encoder_for
 
+Step = Callable[[HostArray, HostArray], None]
+"""Takes `x` and `out`."""
+
+
+def quietly(step: Step) -> Step:
+    """Infinities and NaN are results here, not accidents."""
+
+    def run(x: HostArray, out: HostArray) -> None:
+        with np.errstate(all="ignore"):
+            step(x, out)
+
+    return run
+
 
 def working_type(*dtypes: DType) -> DType:
     """The float type that is wide enough to compute between these."""
     return FLOAT64 if FLOAT64 in dtypes else FLOAT32
 
 
-def convert(source: TensorInfo, x: HostArray, quantization: Quantization | None, out: HostArray) -> None:
-    """`quantization` is that of `out`."""
+def converter(source: TensorInfo, dtype: DType, quantization: Quantization | None) -> Step:
+    """What converts `x` into `out`, which has that type and quantization."""
     stored = quantization_of(source)
-    if source.dtype.kind == out.dtype.kind == "f":
-        np.copyto(out, x)
-    elif stored is None and quantization is not None:
-        quantize_into(x, quantization, out, _quotient_type(source.dtype, quantization))
-    elif stored is not None and out.dtype in (FLOAT32, FLOAT64):
-        dequantize_into(x, stored, out)
-    else:
-        result = TensorInfo(out.shape, out.dtype, *(quantization or ()))
-        np.copyto(out, encoder_for(result).encode(decoder_for(source).decode(x)))
+    if source.dtype.kind == dtype.kind == "f":
+        return quietly(lambda x, out: np.copyto(out, x))
+    if stored is None and quantization is not None:
+        quotient = _quotient_type(source.dtype, quantization)
+        return lambda x, out: quantize_into(x, quantization, out, quotient)
+    if stored is not None and dtype in (FLOAT32, FLOAT64):
+        return lambda x, out: dequantize_into(x, stored, out)
+    decoder, encoder = decoder_for(source), encoder_for(TensorInfo(source.shape, dtype, *(quantization or ())))
+    return quietly(lambda x, out: np.copyto(out, encoder.encode(decoder.decode(x))))
 
 
 def _quotient_type(dtype: DType, quantization: Quantization) -> DType:

@@ -16,7 +16,7 @@ from ..core.dtypes import DType, is_float
 from ..core.errors import ArgumentError
 from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo
-from .conversions import convert, working_type
+from .conversions import Step, converter, quietly, working_type
 from .sizes import Size, fixed, product
 from .tensor_type import TensorType
 
@@ -41,10 +41,10 @@ class View(Layer):
 
 
 class Glue(Layer):
-    """Runs on the host, in NumPy."""
+    """Runs on the host, without a backend."""
 
     @abstractmethod
-    def compute(self, source: TensorInfo, x: HostArray, out: HostArray) -> None: ...
+    def prepare(self, source: TensorInfo) -> Step: ...
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class Transpose(Glue):
         channel_axis = None if x.channel_axis is None else self.order.index(x.channel_axis)
         return x.laid_out(tuple(x.sizes[axis] for axis in self.order), channel_axis)
 
-    def compute(self, source: TensorInfo, x: HostArray, out: HostArray) -> None:
-        np.copyto(out, x.transpose(self.order))
+    def prepare(self, source: TensorInfo) -> Step:
+        return lambda x, out: np.copyto(out, x.transpose(self.order))
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ class Convert(Glue):
         require_real(x)
         return x.stored_as(self.dtype, self.quantization)
 
-    def compute(self, source: TensorInfo, x: HostArray, out: HostArray) -> None:
-        convert(source, x, self.quantization, out)
+    def prepare(self, source: TensorInfo) -> Step:
+        return converter(source, self.dtype, self.quantization)
 
 
 class Elementwise(Glue):
@@ -115,8 +115,9 @@ class Elementwise(Glue):
         _require_float(x)
         return x
 
-    def compute(self, source: TensorInfo, x: HostArray, out: HostArray) -> None:
-        self.apply(x, out=out, dtype=working_type(source.dtype), casting="unsafe")
+    def prepare(self, source: TensorInfo) -> Step:
+        dtype = working_type(source.dtype)
+        return quietly(lambda x, out: self.apply(x, out=out, dtype=dtype, casting="unsafe"))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from ..core.dtypes import as_dtype
 from ..core.errors import ArgumentError
 from ..core.model import name_inputs
 from ..core.profile import LayerTime, Profile, Profiler
-from ..core.qtensor import label, unlabel
+from ..core.qtensor import QTensor, label, unlabel
 from ..core.tensor_info import TensorInfo, shape_fits
 from . import passes
 from .buffers import Buffers, plan_buffers
@@ -89,7 +89,12 @@ class NetworkModel:
             x = label(x, quantization) if quantization is not None and type(x) is np.ndarray else x
             if (result := direct((x,), None, None)) is not None:
                 return {output: result}
-        return self._run_steps(name_inputs(inputs, self._inputs))
+        thread = self._thread
+        arrays = _as_before(inputs, getattr(thread, "expected", None)) or self._get_ready(inputs)
+        if self._profiler is None:
+            results: dict[str, Any] = thread.schedule.run(arrays, thread.scratch, None)
+            return results
+        return self._run_timed(self._profiler, thread.schedule, arrays, thread.scratch)
 
     def explain(self) -> str:
         """Each layer's backend, kernel and buffer, what was fused into it, and why earlier backends declined."""
@@ -103,24 +108,31 @@ class NetworkModel:
             raise ArgumentError("this model keeps no times; load it with profile=True")
         return self._profiler.report()
 
-    def _run_steps(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        arrays = [_accept(name, given[name], tensor.type) for name, tensor in self._graph.inputs.items()]
+    def _get_ready(self, inputs: Any) -> list[Array]:
+        """Check the inputs, and give this thread their schedule and its buffers."""
+        given, wanted = name_inputs(inputs, self._inputs), self._graph.inputs.items()
+        arrays = [_accept(name, given[name], tensor.type) for name, tensor in wanted]
         home = self._home(arrays)
         if home != HOST:
             arrays = [self._devices[home].view(array) for array in arrays]
-        schedule = self._schedule(home, tuple(tuple(array.shape) for array in arrays))
-        thread = self._thread
+        shapes = tuple(tuple(array.shape) for array in arrays)
+        schedule, thread = self._schedule(home, shapes), self._thread
         if getattr(thread, "schedule", None) is not schedule:
             thread.scratch, thread.schedule = schedule.new_scratch(), schedule
-        if self._profiler is None:
-            return schedule.run(arrays, thread.scratch, None)
+        types = [(name, tensor.type, shape) for (name, tensor), shape in zip(wanted, shapes)]
+        thread.expected = types if home == HOST else None
+        return arrays
+
+    def _run_timed(
+        self, profiler: Profiler, schedule: Schedule, arrays: list[Array], scratch: list[Array]
+    ) -> dict[str, Any]:
         ticks: list[int] = []
-        results = schedule.run(arrays, thread.scratch, ticks)
+        results = schedule.run(arrays, scratch, ticks)
         steps = [
             ((each.step, each.kernel), LayerTime(each.step.tensor.name, where(each.step, self._choices), each.kernel))
             for each in schedule.actions
         ]
-        self._profiler.add(steps, ticks)
+        profiler.add(steps, ticks)
         return results
 
     def _schedule(self, home: str, shapes: Shapes) -> Schedule:
@@ -163,6 +175,22 @@ def _as_head(steps: Route, choices: Mapping[Tensor, Choice]) -> tuple[str, Any, 
         return None
     plan, (output,) = choices[tensor].plan, steps.outputs
     return (source.name, source.type.quantization, plan._direct, output) if plan.inputs == (source.info,) else None
+
+
+def _as_before(inputs: Any, expected: list[tuple[str, TensorType, tuple[int, ...]]] | None) -> list[Array] | None:
+    """The inputs' arrays, if they are plain and just like this thread's last ones. They then need no other check."""
+    named = type(inputs) is dict
+    if expected is None or len(expected) != (len(inputs) if named else 1):
+        return None
+    arrays = []
+    for name, wanted, shape in expected:
+        x = inputs.get(name) if named else inputs
+        if type(x) is QTensor and x._quantization == wanted.quantization:
+            x = x._data
+        if type(x) is not np.ndarray or x.shape != shape or x.dtype != wanted.dtype:
+            return None
+        arrays.append(x)
+    return arrays
 
 
 def _accept(name: str, value: Any, expected: TensorType) -> Array:

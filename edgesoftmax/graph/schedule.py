@@ -30,9 +30,9 @@ class Action(NamedTuple):
     """One step, with nothing left to look up."""
 
     step: Value
-    call: Callable[..., object] | None  # takes the sources and then the results; None for a view
-    sources: list[int]
-    results: list[tuple[int | None, Shape]]  # the buffer and the shape of each
+    call: Callable[..., object] | None  # None for a view
+    operands: list[int]  # the sources and then the results
+    results: list[tuple[int | None, Shape | None]]  # the buffer of each, and its shape unless the buffer has it
     kernel: str
 
 
@@ -57,28 +57,30 @@ class Schedule:
             with blaming("layer", step.tensor.name):
                 self._types.update({value: value.tensor.type.with_sizes_from(symbols) for value in step.results})
                 call, kernel = self._prepare(step, [self._types[source] for source in step.sources])
-            results = [(buffers.numbers.get(value), self._types[value].info.shape) for value in step.results]
-            self.actions.append(Action(step, call, [places[source] for source in step.sources], results, kernel))
+            operands = [places[value] for value in (*step.sources, *step.results)]
+            self.actions.append(Action(step, call, operands, list(map(self._place_of, step.results)), kernel))
+        self._allocators = [self._allocator(value) for value in buffers.first_values]
         self.bytes_held += bytes_held(each.info for each in self._types.values())
         self._outputs = [(name, places[value], value.tensor.type.quantization) for name, value in route.outputs.items()]
 
     def new_scratch(self) -> list[Array]:
         results = self._buffers.results
-        return [None if number in results else self._new(number) for number in range(len(self._buffers.first_values))]
+        return [None if number in results else self._new(number) for number in range(len(self._allocators))]
 
     def run(self, inputs: Sequence[Array], scratch: Sequence[Array], ticks: list[int] | None) -> dict[str, Any]:
         """`ticks`, if given, gets the time before the first step and after each."""
-        values = list(inputs)
-        memory = [self._new(number) if kept is None else kept for number, kept in enumerate(scratch)]
+        values, memory, outputs = list(inputs), list(scratch), {}
+        for number in self._buffers.results:
+            memory[number] = self._new(number)
         try:
             if ticks is not None:
                 ticks.append(time.perf_counter_ns())
-            for step, call, sources, results, _ in self.actions:  # noqa: B007 - an error names the step
-                first = len(values)
+            for step, call, operands, results, _ in self.actions:  # noqa: B007 - an error names the step
                 for buffer, shape in results:
-                    values.append((values[sources[0]] if buffer is None else memory[buffer]).reshape(shape))
+                    array = values[operands[0]] if buffer is None else memory[buffer]
+                    values.append(array if shape is None else array.reshape(shape))
                 if call is not None:
-                    call(*[values[source] for source in sources], *values[first:])
+                    call(*map(values.__getitem__, operands))
                 if ticks is not None:
                     ticks.append(time.perf_counter_ns())
         except ArgumentError:
@@ -86,15 +88,24 @@ class Schedule:
                 raise
         except MemoryError as error:
             raise OutOfMemoryError(str(error)) from error
-        return {name: label(values[place], quantization) for name, place, quantization in self._outputs}
+        for name, place, quantization in self._outputs:
+            outputs[name] = label(values[place], quantization)
+        return outputs
 
     def _new(self, number: int) -> Array:
-        value = self._buffers.first_values[number]
-        info: Any = self._types[value].info
         try:
-            return (value.device or np).empty(info.shape, info.dtype)
+            return self._allocators[number]()
         except MemoryError as error:
             raise OutOfMemoryError(str(error)) from error
+
+    def _allocator(self, value: Value) -> Callable[[], Array]:
+        info: Any = self._types[value].info
+        return partial((value.device or np).empty, info.shape, info.dtype)
+
+    def _place_of(self, value: Value) -> tuple[int | None, Shape | None]:
+        number, shape = self._buffers.numbers.get(value), self._types[value].info.shape
+        fits = number is not None and self._buffers.first_values[number] is value
+        return number, None if fits else shape
 
     def _prepare(self, step: Value, sources: list[TensorType]) -> tuple[Callable[..., object] | None, str]:
         layer, source, result = step.tensor.layer, sources[0], self._types[step]
@@ -107,7 +118,7 @@ class Schedule:
             return partial(_run_array_layer, layer), "numpy"
         if source.count != result.count:
             raise ArgumentError(f"shape {result.info.shape} does not hold the elements of x, {source}")
-        return (partial(_run_glue, layer, source.info), "numpy") if isinstance(layer, Glue) else (None, "view")
+        return (layer.prepare(source.info), "numpy") if isinstance(layer, Glue) else (None, "view")
 
     def _prepare_planned(
         self, tensor: Tensor, layer: Planned, sources: list[TensorType]
@@ -128,11 +139,6 @@ class Schedule:
 
 def _copy(source: Array, destination: Array) -> None:
     np.copyto(destination, source)
-
-
-def _run_glue(layer: Glue, source: TensorInfo, x: Array, out: Array) -> None:
-    with np.errstate(all="ignore"):  # infinities and NaN are results here, not accidents
-        layer.compute(source, x, out)
 
 
 def _run_array_layer(layer: ArrayLayer, *arrays: Array) -> None:

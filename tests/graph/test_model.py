@@ -102,8 +102,18 @@ def test_a_quantized_input_may_be_bare_or_rounded_to_float32(steps):
     ],
 )
 def test_a_wrong_input_is_named(steps, inputs, message):
-    with pytest.raises(es.ArgumentError, match=message):
-        es.load(chain(Q8, *steps)).run(inputs)
+    model = es.load(chain(Q8, *steps))
+    for _ in range(2):  # after a good run too, since inputs like its own are checked less
+        with pytest.raises(es.ArgumentError, match=message):
+            model.run(inputs)
+        model.run(sample(Q8))
+
+
+def test_a_run_follows_its_inputs_size_from_the_run_before():
+    net, x = chain(F32, *LONG), sample(F32)
+    model = es.load(net)
+    for rows in (3, 3, 1, 1, 2, 3):
+        assert_same(model.run({"x": x[:rows]})["y"], es.load(net).run(x[:rows])["y"])
 
 
 @pytest.mark.parametrize("shape", [(2, 60), (-1, 7)])
