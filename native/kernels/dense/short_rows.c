@@ -1,5 +1,5 @@
-/* Rows too short to fill vectors, and an `inner` too narrow to. A contiguous block of them is
- * transposed into a tile, and back. */
+/* Rows too short to fill vectors, and short ones whose `inner` is too narrow to fill a tile. A
+ * contiguous block of them is transposed into a tile, and back. */
 #include "row_passes.h"
 #include "tiles.h"
 #include "transposes.h"
@@ -8,6 +8,11 @@
 #define MAX_LAST_AXIS (ES_REAL_BITS == 32 ? 40 : 11) /* rows.c is quicker on longer ones */
 #define MAX_INTERLEAVED(inner) es_min(8 * inner + 15, MAX_LENGTH) /* likewise */
 
+/* An `inner` of a vector or more, alone and times the length. Beyond these, columns.c is quicker.
+ */
+#define MAX_INNER 48
+#define MAX_BLOCK 1280
+
 static tiling shape_of(const es_plan *plan) { return choose_tiling(plan, SIZE_MAX / 2, 1); }
 
 static bool accepts(const es_plan *plan, es_needs *needs) {
@@ -15,8 +20,10 @@ static bool accepts(const es_plan *plan, es_needs *needs) {
   const size_t longest = inner == 1           ? MAX_LAST_AXIS
                          : suits_passes(plan) ? MAX_INTERLEAVED(inner)
                                               : MAX_LENGTH;
-  if (LANES == 1 || inner >= LANES || length > longest) return false;
+  if (LANES == 1 || length > longest) return false;
   const tiling shape = shape_of(plan);
+  if (inner >= LANES && (inner > es_min(MAX_INNER, shape.width / 2) || inner * length > MAX_BLOCK))
+    return false;
   needs->state = sizeof shape;
   needs->thread = tile_scratch_size(plan, shape) + shape.width * length * sizeof(real);
   return true;
@@ -25,6 +32,15 @@ static bool accepts(const es_plan *plan, es_needs *needs) {
 static es_status prepare(es_plan *plan) {
   *(tiling *)plan->state = shape_of(plan);
   return ES_OK;
+}
+
+/* Moves a vector of neighbours for each position. */
+INLINE void move_neighbours(bool to_lines, real *flat, real *lines, size_t n, size_t inner,
+                            size_t pitch) {
+  for (size_t j = 0; j < n; j++) {
+    real *line = lines + j * pitch, *neighbours = flat + j * inner;
+    v_store(to_lines ? line : neighbours, v_load(to_lines ? neighbours : line));
+  }
 }
 
 /* Moves element j of each of `rows` rows from `flat` to line j or, without `to_lines`, back. */
@@ -37,12 +53,15 @@ INLINE void transpose(bool to_lines, real *flat, real *lines, size_t rows, size_
   for (; inner == 1 && row + LANES <= rows; row += LANES)
     transpose_vector(to_lines, flat + row * n, lines + row, n, pitch);
 #endif
-  /* A whole vector moves `inner` neighbours. Later moves overwrite the lanes that it spoils. */
-  for (; inner > 1 && row + LANES <= rows; row += inner)
-    for (size_t j = 0; j < n; j++) {
-      real *line = lines + j * pitch + row, *neighbours = flat + row * n + j * inner;
-      v_store(to_lines ? line : neighbours, v_load(to_lines ? neighbours : line));
+  /* The last vector of each position overlaps the one before it. */
+  for (; inner > LANES && row < rows; row += inner)
+    EACH_VECTOR (i, inner) {
+      const size_t at = es_min(i, inner - LANES);
+      move_neighbours(to_lines, flat + row * n + at, lines + row + at, n, inner, pitch);
     }
+  /* Where one is more than enough, later moves overwrite the lanes that it spoils. */
+  for (; inner > 1 && row + LANES <= rows; row += inner)
+    move_neighbours(to_lines, flat + row * n, lines + row, n, inner, pitch);
   for (; row < rows; row += inner)
     for (size_t i = 0; i < inner; i++)
       for (size_t j = 0; j < n; j++) {
@@ -59,7 +78,7 @@ static void load(const tile *t, size_t position, size_t n, real *lines) {
   const es_job *job = t->job;
   real *flat = is_staged(job) ? (real *)job->input + t->first : t->spare;
   if (!is_staged(job)) stage_block(job, flat_block(t->first, t->rows * n), flat);
-  transpose(true, flat, lines, t->rows, n, job->plan->descriptor.inner, tiling_of(t)->width);
+  transpose(true, flat, lines, t->rows, n, job->plan->descriptor.inner, t->shape->width);
 }
 
 static void store(const tile *t, size_t position, size_t n, real *lines, bool remask) {
@@ -67,7 +86,7 @@ static void store(const tile *t, size_t position, size_t n, real *lines, bool re
   const es_job *job = t->job;
   const bool direct = job->plan->output.type == REAL_TYPE && !remask;
   real *flat = direct ? (real *)job->output + t->first : t->spare;
-  transpose(false, flat, lines, t->rows, n, job->plan->descriptor.inner, tiling_of(t)->width);
+  transpose(false, flat, lines, t->rows, n, job->plan->descriptor.inner, t->shape->width);
   if (!direct) unstage_block(job, flat_block(t->first, t->rows * n), flat, remask);
 }
 
@@ -84,7 +103,8 @@ static void run_tiles(const es_job *job, size_t first, size_t end, void *scratch
   real *spare = (real *)((char *)scratch + tile_scratch_size(plan, *(const tiling *)plan->state));
   for (size_t row = first * rows; row < es_min(end * rows, all); row += rows) {
     const size_t count = es_min(rows, all - row);
-    run_tile(&(tile){job, row, count, load, store, row * n, (row + count) * n, count, spare},
+    run_tile(&(tile){job, plan->state, row, count, load, store, row * n, (row + count) * n, count,
+                     spare},
              scratch);
   }
 }
