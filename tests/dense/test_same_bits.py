@@ -31,6 +31,22 @@ def test_any_thread_count(dtype, shape, axis, backends):
                 assert_same_bits(case.run(x, mask, backend=backend, threads=threads), alone, f"{case} {backend}")
 
 
+@pytest.mark.parametrize("shape", [(1, 50, 4000), (1, 150, 2048), (1, 2100, 1100)], ids=str)
+@pytest.mark.parametrize("op", SOFTMAXES)
+def test_any_width_of_tile(op, shape, cpu_backend):
+    """Threads narrow the tiles, as a smaller cache does. So does taking fewer columns, which a buffer may then hold."""
+    case = Case(op, "float32", shape, 1, values="special")
+    x, _ = case.inputs()
+    x[..., ::2] = Case(op, "float32", shape, 1).inputs()[0][..., ::2]
+    expected = case.run(x, backend=cpu_backend)
+    for threads in (3, 16):
+        assert_same_bits(case.run(x, backend=cpu_backend, threads=threads), expected, threads)
+    for columns in (49, 320):
+        assert_same_bits(case.run(x[..., :columns], backend=cpu_backend), expected[..., :columns], columns)
+    case.run(x, out=x, backend=cpu_backend)
+    assert_same_bits(x, expected, "in place")
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf, 500.0])
 @pytest.mark.parametrize("op", OPS[:4])
 def test_threads_that_share_a_row_agree_on_its_special_values(op, value, cpu_backend):

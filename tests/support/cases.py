@@ -304,6 +304,11 @@ def _families():
     wrapped = [((13, 65, 2), 1), ((9, 523, 3), 1), ((3, 140, 11), 1), ((1, 2100, 33), 1)]
     awkward = ["special", "confident", "one_above_flat"]
     yield "wrapped_columns", _each(OPS[:3], few[:2], wrapped, values=awkward, mask=[None, "random"])
+    # Tiles that stay in the cache, and that do not; lines that collide; and lanes left for a buffer.
+    direct = [((2, 13, 600), 1), ((1, 70, 333), 1), ((1, 131, 1536), 1), ((1, 2100, 272), 1)]
+    yield "direct_columns", _each(SOFTMAXES, few[:2], direct, values=awkward)
+    blocks = [((23, 20, 8), 1), ((11, 40, 13), 1), ((17, 3, 48), 1), ((5, 64, 20), 1)]
+    yield "short_blocks", _each(OPS, PAIRS[:3], blocks, values=["mixed", "special"], mask=[None, "random"])
     yield "masks", _each(main, PAIRS, LAYOUTS, mask=list(MASK_KINDS))
     yield "masked_lengths", _each(SOFTMAXES, few[::2], rows, mask=["random"])
     yield "masked_specials", _each(OPS, few, enough_rows, mask=["random"], values=["special"], beta=[1.0, -1.0, 0.0])

@@ -5,7 +5,8 @@
 
 #include "dense.h"
 
-/* In one `statistics`. It is no power of two, since lines that long would collide in the cache. */
+/* In one `statistics`, unless the operation writes whole rows. It is no power of two, since lines
+ * that long would collide in the cache. */
 #define MAX_ROWS 224
 
 /* Staged logits of each of the rows. */

@@ -31,22 +31,26 @@ INLINE chunk split_lines(size_t count, chunk c, real *left_out, real *others) {
     EACH (u, count)
       v_store(others + (j * count + u) * LANES, keep_larger(running + u, v_load(line + u * LANES)));
   EACH (u, count) v_store(left_out + u * LANES, running[u]);
-  return (chunk){others, c.position, c.count - skipped, count * LANES, count * LANES};
+  return (chunk){others,        others,       c.position + skipped, c.count - skipped,
+                 count * LANES, count * LANES};
 }
 
-/* Adds the terms of a chunk that is `count` vectors wide, and with `keep` leaves them in it. */
+/* Adds the terms of a chunk that is `count` vectors wide, and with `keep` stores them. Chains end
+ * at the same lines, wherever the chunks do. */
 INLINE void add_lines(size_t count, bool keep, chunk c, const real *maxima, exp_gain gain,
                       vsum sums[], lookahead next) {
   vreal minus_maxima[BUNDLE];
   EACH (u, count) minus_maxima[u] = v_set(0) - v_load(maxima + u * LANES);
   for (size_t j = 0; j < c.count;) {
     vreal chains[BUNDLE] = {0}, d[BUNDLE];
-    for (const size_t stop = es_min(c.count, j + CHAIN_LENGTH); j < stop; j++, c.lines += c.pitch) {
+    const size_t stop = es_min(c.count, j + CHAIN_LENGTH - (c.position + j) % CHAIN_LENGTH);
+    for (; j < stop; j++, c.lines += c.pitch) {
       if (count > 1) look_ahead(&next, BUNDLE_LANES, 1);
       EACH (u, count) d[u] = v_load(c.lines + u * LANES) + minus_maxima[u];
       if (keep) {
         v_exp_each(count, d, gain);
-        EACH (u, count) v_store(c.lines + u * LANES, d[u]);
+        EACH (u, count) v_store(c.results + u * LANES, d[u]);
+        c.results += c.pitch;
         EACH (u, count) chains[u] += d[u];
       } else {
         v_add_exps(count, d, gain, chains);
@@ -56,24 +60,25 @@ INLINE void add_lines(size_t count, bool keep, chunk c, const real *maxima, exp_
   }
 }
 
-/* The same lanes of the next tile's input and of this one's output, a line at a time. */
+/* The same lanes of the next tile's input, a line at a time, and of the output that comes next. */
 INLINE lookahead lines_ahead(const tile *t, size_t position, size_t lane) {
   const es_plan *plan = t->job->plan;
   const size_t in = es_type_size(plan->input.type), at = position * t->stride + lane;
   const size_t out = plan->operation->writes_rows ? es_type_size(plan->output.type) : 0;
+  const size_t written = is_direct(t->shape) && keeps_terms(plan) ? t->next_first : t->first;
   return (lookahead){(uintptr_t)t->job->input + (t->next_first + at) * in,
-                     (uintptr_t)t->job->output + (t->first + at) * out, t->stride * in,
+                     (uintptr_t)t->job->output + (written + at) * out, t->stride * in,
                      t->stride * out};
 }
 
 INLINE void sum_terms(size_t count, size_t lane, chunk c, bool keep, lane_arrays a,
                       const tile *owner) {
-  const tiling *shape = tiling_of(owner);
+  const tiling *shape = owner->shape;
   vsum sums[BUNDLE] = {0};
   if (c.position)
     EACH (u, count)
       sums[u] = (vsum){v_load(a.sums + lane + u * LANES), v_load(a.sum_errors + lane + u * LANES)};
-  chunk summed = {c.lines + lane, c.position, c.count, c.pitch, count * LANES};
+  chunk summed = {c.lines + lane, c.results + lane, c.position, c.count, c.pitch, count * LANES};
   real others[CHUNK_LINES * BUNDLE_LANES];
   if (!keep) {
     real *left_out = (rests_find_maxima(shape) ? a.maxima : a.left_out) + lane;
@@ -139,10 +144,11 @@ INLINE void normalise(size_t count, size_t lane, chunk c, bool log, lane_arrays 
     maxima[u] = v_load(a.maxima + lane + u * LANES);
     normalisers[u] = v_load(a.normalisers + lane + u * LANES);
   }
-  for (real *line = c.lines + lane; c.count--; line += c.pitch)
+  const real *from = (log ? c.lines : c.results) + lane;
+  for (real *to = c.results + lane; c.count--; from += c.pitch, to += c.pitch)
     EACH (u, count) {
-      const vreal v = v_load(line + u * LANES);
-      v_store(line + u * LANES,
+      const vreal v = v_load(from + u * LANES);
+      v_store(to + u * LANES,
               log ? v_fms(v - maxima[u], v_set(gain), normalisers[u]) : v * normalisers[u]);
     }
 }

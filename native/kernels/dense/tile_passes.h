@@ -16,19 +16,20 @@ typedef struct lane_arrays {
 /* Whether the pass for the rests sees each whole row at once, and so finds the maxima as well. Such
  * a maximum is -inf, not NO_MAXIMUM, if the whole row is. */
 INLINE bool rests_find_maxima(const tiling *shape) {
-  return shape->lines <= CHUNK_LINES && shape->wrap == 1;
+  return shape->lines <= shape->chunk_lines && shape->wrap == 1;
 }
 
 /* Up to CHUNK_LINES lines. */
 typedef struct chunk {
-  real *lines;
+  const real *lines;
+  real *results; /* where the terms go, and then the results: the same lines, or the output */
   size_t position, count, pitch, lanes;
 } chunk;
 
 #define find_maxima ES_NAME(find_maxima)
 void find_maxima(chunk c, lane_arrays a);
 
-/* Adds to the totals and leaves the terms in the chunk or, without `keep`, adds to the rests. */
+/* Adds to the totals and stores the terms or, without `keep`, adds to the rests. */
 #define sum_chunk ES_NAME(sum_chunk)
 void sum_chunk(chunk c, lane_arrays a, bool keep, const tile *owner);
 
