@@ -61,3 +61,22 @@ def test_threads_share_a_per_channel_row(op, cpu_backend):
     shared = case.run(x, backend=cpu_backend, threads=2)
     case.checker(x)(shared)
     assert_same_bits(shared, case.run(x, backend=cpu_backend))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_long_rows_that_each_have_one_scale(dtype, backends):
+    cases = [
+        Case(op, dtype, shape, result=result, channel_axis=axis, **more)
+        for op in SOFTMAXES
+        for shape, axis in [((3, 8200), 0), ((2, 2, 9000), 0), ((2, 2, 9000), 1), ((1, 70_001), 0)]
+        for result in (None, "float32", "float16")
+        for more in ({}, {"beta": -0.4}, {"mask": "random"})
+    ]
+    assert_cases(cases, backends[1:], threads=2)
+
+
+@pytest.mark.parametrize("op", SOFTMAXES)
+def test_one_of_those_scales_may_be_too_fine_for_a_float(op, cpu_backend):
+    case = Case(op, "int8", (3, 8200), result="float32", channel_axis=0)
+    x = es.QTensor(case.inputs()[0].data, [0.1, 1e-60, 0.3], 5, channel_axis=0)
+    case.checker(x)(case.run(x, backend=cpu_backend))

@@ -12,6 +12,8 @@
 /* Where each element has the next channel, the arrays repeat to make runs at least this long. */
 #define SHORTEST_RUN 256
 
+#define WORTH_A_PLAN 8192 /* elements in a row */
+
 typedef struct state {
   passes passes;
   es_tensor_info layout; /* the input's, with as many channels as the arrays have entries */
@@ -94,6 +96,7 @@ void stage_shifted(const es_job *job, batch *b) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES;
   products of = multiply(job, b);
   real shifts[MAX_BATCH];
+  b->is_shifted = !b->shift_is_given;
   for (size_t r = 0; r < rows; r++)
     b->shift = shifts[r] = b->shift_is_given ? b->shift : largest_of(of.heads + r * n, n);
   for (size_t r = 0; r < rows; r++, of.heads += n, of.tails += n) {
@@ -103,6 +106,18 @@ void stage_shifted(const es_job *job, batch *b) {
       v_store(of.heads + i, v_load(of.heads + i) - shift + v_load(of.tails + i));
     v_store(of.heads + tail, last);
   }
+}
+
+bool plan_row(const es_plan *plan, size_t row, row_plan *own) {
+  const es_tensor_info *in = &plan->input;
+  const size_t length = plan->descriptor.length;
+  if (length < WORTH_A_PLAN || (in->channels > 1 && in->channel_stride % length)) return false;
+  const size_t channel = row * length / in->channel_stride % in->channels;
+  own->plan = *plan;
+  own->plan.state = &own->state;
+  own->plan.input = (es_tensor_info){
+      .type = in->type, .scale = in->scales[channel], .zero_point = in->zero_points[channel]};
+  return !es_needs_double(&own->plan) && prepare_passes(&own->plan) == ES_OK;
 }
 
 static bool accepts(const es_plan *plan, es_needs *needs) {

@@ -159,7 +159,7 @@ static row_logits read_chunk(const statistics *s) {
 
 static void write_rows(const statistics *s) { each_chunk(s->family, write_chunks); }
 
-static void run_row(const es_job *job, size_t outer, real *scratch, bool shared) {
+static void run_planned_row(const es_job *job, size_t outer, real *scratch, bool shared) {
   const es_plan *plan = job->plan;
   const finisher *f = finisher_of(plan);
   const size_t length = plan->descriptor.length, inner = plan->descriptor.inner,
@@ -198,6 +198,15 @@ static void run_row(const es_job *job, size_t outer, real *scratch, bool shared)
   for (size_t i = 0; f->scan && i < row.chunks; row.scanned = ++i)
     f->scan(&s, chunk_start(&row, i), chunk_length(&row, i), row.maxima[i]);
   f->finish(&s);
+}
+
+static void run_row(const es_job *job, size_t outer, real *scratch, bool shared) {
+  es_job of_row = *job;
+#if ES_REAL_BITS == 32
+  row_plan own;
+  if (needs_shifts(job->plan) && plan_row(job->plan, outer, &own)) of_row.plan = &own.plan;
+#endif
+  run_planned_row(&of_row, outer, scratch, shared);
 }
 
 static void run_rows(const es_job *job, size_t first, size_t end, void *scratch) {

@@ -26,8 +26,8 @@ INLINE void measure_totals(es_type type, const passes *p, const batch *b, const 
                            lookahead next) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES, row_bytes = n * es_type_size(type);
   real *maxima = b->maxima, *sums = b->sums, *terms = b->terms;
-  for (size_t r = 0; r < rows; r++)
-    maxima[r] = v_reduce_max(lane_maxima_of_row(type, x + r * row_bytes, n));
+  for (size_t r = 0; r < rows; r++) /* a total needs only something near the maximum */
+    maxima[r] = b->is_shifted ? 0 : v_reduce_max(lane_maxima_of_row(type, x + r * row_bytes, n));
   const exp_gain gain = p->exp;
   const vmask repeated = repeated_lanes(n);
   vreal totals[MAX_BATCH];

@@ -49,6 +49,7 @@ typedef struct batch {
   /* For a chunk of per-channel input: staging sets its shift, unless that is given. */
   real shift;
   bool shift_is_given;
+  bool is_shifted; /* so that each row's maximum is within 1 of 0 */
 } batch;
 
 /* A row's tail is its last LANES elements, which overlap the vector before them. It is read first
@@ -140,6 +141,15 @@ static inline bool needs_shifts(const es_plan *plan) {
 }
 #define stage_shifted ES_NAME(stage_shifted)
 void stage_shifted(const es_job *job, batch *b);
+
+/* A long row that has a single channel is quicker by a per-tensor plan of its own. This makes that
+ * in `own`, if it applies. */
+typedef struct row_plan {
+  es_plan plan;
+  passes state;
+} row_plan;
+#define plan_row ES_NAME(plan_row)
+bool plan_row(const es_plan *plan, size_t row, row_plan *own);
 
 /* Whether the terms can be kept in the output, and so need no memory of their own. */
 static inline bool keeps_terms_in_output(const es_plan *plan) {
