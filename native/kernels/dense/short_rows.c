@@ -8,10 +8,8 @@
 #define MAX_LAST_AXIS (ES_REAL_BITS == 32 ? 40 : 11) /* rows.c is quicker on longer ones */
 #define MAX_INTERLEAVED(inner) es_min(8 * inner + 15, MAX_LENGTH) /* likewise */
 
-/* An `inner` of a vector or more, alone and times the length. Beyond these, columns.c is quicker.
- */
-#define MAX_INNER 48
-#define MAX_BLOCK 1280
+/* Of `length * inner`, where `inner` is a vector or more. Beyond it, columns.c is quicker. */
+#define MAX_BLOCK(inner) (inner <= 48 ? 1280 : 320)
 
 static tiling shape_of(const es_plan *plan) { return choose_tiling(plan, SIZE_MAX / 2, 1); }
 
@@ -22,7 +20,7 @@ static bool accepts(const es_plan *plan, es_needs *needs) {
                                               : MAX_LENGTH;
   if (LANES == 1 || length > longest) return false;
   const tiling shape = shape_of(plan);
-  if (inner >= LANES && (inner > es_min(MAX_INNER, shape.width / 2) || inner * length > MAX_BLOCK))
+  if (inner >= LANES && (inner > shape.width / 2 || inner * length > MAX_BLOCK(inner)))
     return false;
   needs->state = sizeof shape;
   needs->thread = tile_scratch_size(plan, shape) + shape.width * length * sizeof(real);
