@@ -10,7 +10,7 @@
 
 /* These two are in powers of two. A guess further from 0 is more likely a mask's fill than near the
  * maximum. The headroom is how far the maximum may lie above it before a chunk's sum overflows. */
-#define FURTHEST_GUESS 4096
+#define FURTHEST_GUESS 1024
 #define HEADROOM (ES_REAL_BITS == 32 ? 103 : 980)
 
 #if defined(ES_SIMD_AVX2) || defined(__arm__)
@@ -122,6 +122,7 @@ INLINE uint32_t measure(es_type type, const passes *p, const batch *b, const cha
     lane_maxima[r] = kept;
     missed |= (uint32_t)!is_near << r;
   }
+  if (missed == UINT32_MAX >> (32 - rows)) return missed;
   for (size_t r = 0; r < rows; r++) {
     real others[LANES];
     ties[r] = split_row_maximum(lane_maxima[r], maxima + r, others);

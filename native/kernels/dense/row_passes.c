@@ -72,15 +72,18 @@ static void add_others(const passes *p, const batch *b, lookahead next) {
 INLINE void measure_rests(es_type type, const passes *p, const batch *b, const char *x,
                           lookahead next) {
 #if LANES > 1
-  for (uint32_t missed = guess_rests(type, p, b, x, next); missed; missed &= missed - 1) {
-    const size_t r = (size_t)__builtin_ctz(missed);
-    const batch row = {.rows = 1,
+  uint64_t missed = p->guesses ? guess_rests(type, p, b, x, next) : UINT32_MAX >> (32 - b->rows);
+  while (missed) { /* a run of rows at a time */
+    const size_t first = (size_t)__builtin_ctzll(missed),
+                 rows = (size_t)__builtin_ctzll(~(missed >> first));
+    const batch run = {.rows = rows,
                        .length = b->length,
-                       .maxima = b->maxima + r,
-                       .sums = b->sums + r,
+                       .maxima = b->maxima + first,
+                       .sums = b->sums + first,
                        .others = b->others};
-    find_others(type, &row, x + r * b->length * es_type_size(type));
-    add_others(p, &row, next);
+    find_others(type, &run, x + first * b->length * es_type_size(type));
+    add_others(p, &run, next);
+    missed &= UINT64_MAX << (first + rows);
   }
 #else
   find_others(type, b, x);
@@ -174,11 +177,15 @@ static void fuse(const es_plan *plan, passes *p) {
 }
 #endif
 
+/* From here on, ordinary logits spread so far that a guess at their maximum often misses. */
+#define SHARP_BETA 8
+
 es_status prepare_passes(es_plan *plan) {
   passes *p = plan->state;
   *p = (passes){.measure = MEASURER(plan, reals),
                 .write = writer(plan, plan->output.type),
                 .write_reals = writer(plan, REAL_TYPE),
+                .guesses = fabs(plan->descriptor.beta) < SHARP_BETA,
                 .exp = make_exp_gain(input_gain(plan)),
                 .gain = (real)input_gain(plan),
                 .output_gain = (real)(1 / plan->output.scale),

@@ -94,6 +94,7 @@ struct passes {
   /* On reals. The last leaves its results as reals too. */
   measure_fn *measure;
   write_fn *write, *write_reals;
+  bool guesses; /* whether rests try guess_rests first */
   exp_gain exp;
   real gain;
   real output_gain, output_zero;
