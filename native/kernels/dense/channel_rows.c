@@ -12,8 +12,6 @@
 /* Where each element has the next channel, the arrays repeat to make runs at least this long. */
 #define SHORTEST_RUN 256
 
-#define WORTH_A_PLAN 8192 /* elements in a row */
-
 typedef struct state {
   passes passes;
   es_tensor_info layout; /* the input's, with as many channels as the arrays have entries */
@@ -111,7 +109,7 @@ void stage_shifted(const es_job *job, batch *b) {
 bool plan_row(const es_plan *plan, size_t row, row_plan *own) {
   const es_tensor_info *in = &plan->input;
   const size_t length = plan->descriptor.length;
-  if (length < WORTH_A_PLAN || (in->channels > 1 && in->channel_stride % length)) return false;
+  if (in->channels > 1 && in->channel_stride % length) return false;
   const size_t channel = row * length / in->channel_stride % in->channels;
   own->plan = *plan;
   own->plan.state = &own->state;
