@@ -22,7 +22,7 @@ def quantize_into(x: HostArray, quantization: Quantization, out: HostArray, quot
     kernels = _kernels()
     if not (kernels and kernels.quantize(reals, quantization, out, quotient)):
         scale, zero_point = quantization.broadcast(x.ndim)
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             steps = np.asarray(np.divide(reals, scale, dtype=FLOAT64), quotient)
         np.copyto(out, round_steps(steps, zero_point, out.dtype), casting="unsafe")
 
@@ -32,7 +32,7 @@ def dequantize_into(x: HostArray, quantization: Quantization, out: HostArray) ->
     kernels = _kernels()
     if not (kernels and kernels.dequantize(np.asarray(x, order="C"), quantization, out)):
         scale, zero_point = quantization.broadcast(x.ndim)
-        with np.errstate(over="ignore"):
+        with np.errstate(all="ignore"):
             np.copyto(out, np.subtract(x, zero_point, dtype=FLOAT64) * scale)
 
 

@@ -6,7 +6,7 @@ import copy
 import threading
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,6 +33,15 @@ from .tensor_type import TensorType, same_steps
 MAX_CACHED_SCHEDULES, MAX_CACHED_BYTES = 32, 64 << 20
 
 Shapes = tuple[tuple[int, ...], ...]
+Expected = list[tuple[str, TensorType, tuple[int, ...]]]
+
+
+class _Ready(NamedTuple):
+    """What a thread keeps from its last run. It is one value, so that an interrupt cannot leave half of it."""
+
+    expected: Expected | None  # the name, type and shape of each input, if they were on the host
+    schedule: Schedule
+    scratch: list[Array]
 
 
 class NetworkModel:
@@ -89,12 +98,12 @@ class NetworkModel:
             x = label(x, quantization) if quantization is not None and type(x) is np.ndarray else x
             if (result := direct((x,), None, None)) is not None:
                 return {output: result}
-        thread = self._thread
-        arrays = _as_before(inputs, getattr(thread, "expected", None)) or self._get_ready(inputs)
+        ready: _Ready | None = getattr(self._thread, "ready", None)
+        if ready is None or (arrays := _as_before(inputs, ready.expected)) is None:
+            ready, arrays = self._get_ready(inputs, ready)
         if self._profiler is None:
-            results: dict[str, Any] = thread.schedule.run(arrays, thread.scratch, None)
-            return results
-        return self._run_timed(self._profiler, thread.schedule, arrays, thread.scratch)
+            return ready.schedule.run(arrays, ready.scratch, None)
+        return self._run_timed(self._profiler, ready.schedule, arrays, ready.scratch)
 
     def explain(self) -> str:
         """Each layer's backend, kernel and buffer, what was fused into it, and why earlier backends declined."""
@@ -108,7 +117,7 @@ class NetworkModel:
             raise ArgumentError("this model keeps no times; load it with profile=True")
         return self._profiler.report()
 
-    def _get_ready(self, inputs: Any) -> list[Array]:
+    def _get_ready(self, inputs: Any, last: _Ready | None) -> tuple[_Ready, list[Array]]:
         """Check the inputs, and give this thread their schedule and its buffers."""
         given, wanted = name_inputs(inputs, self._inputs), self._graph.inputs.items()
         arrays = [_accept(name, given[name], tensor.type) for name, tensor in wanted]
@@ -116,12 +125,11 @@ class NetworkModel:
         if home != HOST:
             arrays = [self._devices[home].view(array) for array in arrays]
         shapes = tuple(tuple(array.shape) for array in arrays)
-        schedule, thread = self._schedule(home, shapes), self._thread
-        if getattr(thread, "schedule", None) is not schedule:
-            thread.scratch, thread.schedule = schedule.new_scratch(), schedule
-        types = [(name, tensor.type, shape) for (name, tensor), shape in zip(wanted, shapes)]
-        thread.expected = types if home == HOST else None
-        return arrays
+        schedule = self._schedule(home, shapes)
+        scratch = last.scratch if last and last.schedule is schedule else schedule.new_scratch()
+        expected = [(name, tensor.type, shape) for (name, tensor), shape in zip(wanted, shapes)]
+        self._thread.ready = ready = _Ready(expected if home == HOST else None, schedule, scratch)
+        return ready, arrays
 
     def _run_timed(
         self, profiler: Profiler, schedule: Schedule, arrays: list[Array], scratch: list[Array]
@@ -177,7 +185,7 @@ def _as_head(steps: Route, choices: Mapping[Tensor, Choice]) -> tuple[str, Any, 
     return (source.name, source.type.quantization, plan._direct, output) if plan.inputs == (source.info,) else None
 
 
-def _as_before(inputs: Any, expected: list[tuple[str, TensorType, tuple[int, ...]]] | None) -> list[Array] | None:
+def _as_before(inputs: Any, expected: Expected | None) -> list[Array] | None:
     """The inputs' arrays, if they are plain and just like this thread's last ones. They then need no other check."""
     named = type(inputs) is dict
     if expected is None or len(expected) != (len(inputs) if named else 1):

@@ -1,7 +1,9 @@
 """Running a loaded network: inputs, buffers, threads and profiles."""
 
+import itertools
 import json
 import re
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -120,6 +122,32 @@ def test_a_run_follows_its_inputs_size_from_the_run_before():
 def test_a_reshape_that_does_not_fit_this_run_names_its_layer(shape):
     with pytest.raises(es.ArgumentError, match="layer 'reshape_1'"):
         es.load(chain(F32, ("reshape", shape), ("softmax",))).run(sample(F32))
+
+
+def test_an_interrupt_anywhere_in_a_run_leaves_the_model_sound():
+    model, x = es.load(chain(F32, ("exp",))), sample(F32)
+    model.run(x)  # so that each later run passes the same lines
+    expected = model.run(x[:1])["y"]
+
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_filename.endswith("model.py"):
+            if next(lines) == stop:
+                raise KeyboardInterrupt
+            return interrupt
+
+    tracer = sys.gettrace()
+    for stop in itertools.count():  # noqa: B007 - `interrupt` reads it
+        lines = itertools.count()
+        sys.settrace(interrupt)
+        try:
+            model.run(x)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(tracer)
+        assert_same(model.run(x[:1])["y"], expected)
+    assert stop > 20
 
 
 def test_later_changes_to_the_network_do_not_reach_the_model():
