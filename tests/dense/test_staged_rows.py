@@ -77,6 +77,15 @@ def test_long_rows_that_each_have_one_scale(dtype, backends):
 
 @pytest.mark.parametrize("op", SOFTMAXES)
 def test_one_of_those_scales_may_be_too_fine_for_a_float(op, cpu_backend):
-    case = Case(op, "int8", (3, 8200), result="float32", channel_axis=0)
-    x = es.QTensor(case.inputs()[0].data, [0.1, 1e-60, 0.3], 5, channel_axis=0)
-    case.checker(x)(case.run(x, backend=cpu_backend))
+    case = Case(op, "int8", (3, 8200), result="float32", channel_axis=0, mask="last_axis")
+    steps, mask = case.inputs()
+    x = es.QTensor(steps.data, [0.1, 1e-60, 0.3], 5, channel_axis=0)
+    case.checker(x, mask)(case.run(x, mask, backend=cpu_backend))
+
+
+def test_a_result_just_above_the_smallest_float_survives_its_chunks_shift(cpu_backend):
+    """The two scales' heads round in opposite ways, so neither chunk's maximum is its shift."""
+    scales, steps = np.ones(8200), np.full((1, 8200), -128, np.int8)
+    scales[[0, -1]], steps[0, [0, -1]] = np.array([15250 - 0.49, 15222 + 0.49]) / 256, [127, 126]
+    x = es.QTensor(steps, scales, -128, channel_axis=1)
+    Exact("softmax", x).check(es.softmax(x, dtype="float32", backend=cpu_backend))

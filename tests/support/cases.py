@@ -174,7 +174,9 @@ ROW_KINDS = {
     "one_above_flat": lambda rng, rows, largest: _with_one(rng, np.full_like(rows, -0.7), 2.6),
     "offset": lambda rng, rows, largest: rows + rng.choice([-3e4, -1e3, 1e3, 3e4], (len(rows), 1)),
     "low_ends": lambda rng, rows, largest: _with_low_ends(rows, largest),
-    "far": lambda rng, rows, largest: rows + rng.choice([-1, 1], (len(rows), 1)) * rng.uniform(690, 720, (len(rows), 1)),
+    "far": lambda rng, rows, largest: (
+        rows + rng.choice([-1, 1], (len(rows), 1)) * rng.uniform(690, 720, (len(rows), 1))
+    ),
     "underflowing": lambda rng, rows, largest: _with_one(rng, rows * 4 - (720 if largest > 1e300 else 92), 0.0),
     "denormal": lambda rng, rows, largest: rows / largest / 16,
     "huge": lambda rng, rows, largest: np.clip(rows / 4, -1, 1) * largest,

@@ -19,7 +19,8 @@ typedef struct state {
   constants constants;
   es_plan masked;
   union {
-    tiling tiles;
+    tiling short_rows;
+    tilings columns;
     passes rows;
   } masked_state;
 } state;

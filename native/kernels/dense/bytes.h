@@ -38,7 +38,7 @@ INLINE vbytes byte_numbers(void) {
   return vb_load(numbers);
 }
 
-/* As in row_passes.c, a row's tail is its last BYTES elements, which overlap the vector before.
+/* As in row_passes.h, a row's tail is its last BYTES elements, which overlap the vector before.
  * This is 255 where they do. */
 INLINE vbytes repeated_bytes(size_t length) {
   return vb_greater_signed(vb_set(-length % BYTES), byte_numbers());

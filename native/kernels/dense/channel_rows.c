@@ -94,7 +94,6 @@ void stage_shifted(const es_job *job, batch *b) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES;
   products of = multiply(job, b);
   real shifts[MAX_BATCH];
-  b->is_shifted = !b->shift_is_given;
   for (size_t r = 0; r < rows; r++)
     b->shift = shifts[r] = b->shift_is_given ? b->shift : largest_of(of.heads + r * n, n);
   for (size_t r = 0; r < rows; r++, of.heads += n, of.tails += n) {

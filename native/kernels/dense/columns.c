@@ -43,12 +43,6 @@ static tiling direct_shape_of(const es_plan *plan, size_t lanes) {
   return (tiling){width, 1, lines, 0, chunk_lines, make_exp_gain(input_gain(plan))};
 }
 
-/* The plan's state. Without a mask, the first `direct_lanes` of `inner` lie in direct tiles. */
-typedef struct tilings {
-  tiling buffered, direct;
-  size_t direct_lanes;
-} tilings;
-
 static tilings tilings_of(const es_plan *plan) {
   const size_t inner = plan->descriptor.inner;
   const tiling buffered = shape_of(plan);
@@ -56,7 +50,8 @@ static tilings tilings_of(const es_plan *plan) {
                         only_decodes(plan) && plan->operation->writes_rows;
   /* Copying few lines together costs less than their collisions. */
   const bool is_copied = lines_collide(plan) && buffered.lines <= 2 * CHUNK_LINES;
-  /* Part of a vector is left to the buffer, with a whole one, since less is copied slowly. */
+  /* Part of a vector needs the buffer. Whole ones go with it, since less than one is copied slowly,
+   * until only bundles remain. Two tiles are worth that if the direct one has two thirds. */
   const size_t left = inner % LANES ? LANES + (inner - LANES) % BUNDLE_LANES : 0;
   if (LANES == 1 || !is_plain || is_copied || buffered.wrap > 1 ||
       inner < es_max(BUNDLE_LANES, 3 * left))

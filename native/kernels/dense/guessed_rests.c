@@ -122,7 +122,7 @@ INLINE uint32_t measure(es_type type, const passes *p, const batch *b, const cha
     lane_maxima[r] = kept;
     missed |= (uint32_t)!is_near << r;
   }
-  if (missed == UINT32_MAX >> (32 - rows)) return missed;
+  if (missed == every_row(b)) return missed;
   for (size_t r = 0; r < rows; r++) {
     real others[LANES];
     ties[r] = split_row_maximum(lane_maxima[r], maxima + r, others);

@@ -9,6 +9,8 @@
 /* Chunks are as near to equal as whole units of this many positions allow. Only the last then has a
  * tail, in any pass. */
 #define UNIT 128
+_Static_assert(LONGEST_CHUNK / UNIT / WIDEST_INNER >= 3,
+               "or the last chunk could be under a vector");
 
 /* A row, or `inner` interleaved ones. */
 typedef struct long_row {

@@ -26,8 +26,8 @@ INLINE void measure_totals(es_type type, const passes *p, const batch *b, const 
                            lookahead next) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES, row_bytes = n * es_type_size(type);
   real *maxima = b->maxima, *sums = b->sums, *terms = b->terms;
-  for (size_t r = 0; r < rows; r++) /* a total needs only something near the maximum */
-    maxima[r] = b->is_shifted ? 0 : v_reduce_max(lane_maxima_of_row(type, x + r * row_bytes, n));
+  for (size_t r = 0; r < rows; r++)
+    maxima[r] = v_reduce_max(lane_maxima_of_row(type, x + r * row_bytes, n));
   const exp_gain gain = p->exp;
   const vmask repeated = repeated_lanes(n);
   vreal totals[MAX_BATCH];
@@ -68,11 +68,11 @@ static void add_others(const passes *p, const batch *b, lookahead next) {
   for (size_t r = 0; r < rows; r++) sums[r] += v_reduce_sum(totals[r]);
 }
 
-/* A scalar v_fma may not be fused, which guessing needs. */
+/* Guessing needs a fused v_fma, which a scalar one may not be. */
 INLINE void measure_rests(es_type type, const passes *p, const batch *b, const char *x,
                           lookahead next) {
 #if LANES > 1
-  uint64_t missed = p->guesses ? guess_rests(type, p, b, x, next) : UINT32_MAX >> (32 - b->rows);
+  uint64_t missed = p->guesses ? guess_rests(type, p, b, x, next) : every_row(b);
   while (missed) { /* a run of rows at a time */
     const size_t first = (size_t)__builtin_ctzll(missed),
                  rows = (size_t)__builtin_ctzll(~(missed >> first));

@@ -49,7 +49,6 @@ typedef struct batch {
   /* For a chunk of per-channel input: staging sets its shift, unless that is given. */
   real shift;
   bool shift_is_given;
-  bool is_shifted; /* so that each row's maximum is within 1 of 0 */
 } batch;
 
 /* A row's tail is its last LANES elements, which overlap the vector before them. It is read first
@@ -114,6 +113,12 @@ es_status prepare_passes(es_plan *plan);
 /* Puts the passes that work by table in place, where they apply. */
 #define prepare_byte_passes ES_NAME(prepare_byte_passes)
 void prepare_byte_passes(const es_plan *plan, passes *p);
+
+/* A bit for each of a batch's rows. */
+INLINE uint32_t every_row(const batch *b) {
+  _Static_assert(MAX_BATCH <= 32, "a batch's rows are the bits of a word");
+  return UINT32_MAX >> (32 - b->rows);
+}
 
 /* The first pass for rests, reading each row once. It returns a bit for each row whose maximum it
  * could not guess, and whose statistics are therefore still to be found. */

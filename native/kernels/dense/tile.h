@@ -21,6 +21,13 @@ typedef struct tiling {
   exp_gain exp;
 } tiling;
 
+/* The state of columns.c. Without a mask, the first `direct_lanes` of `inner` lie in direct tiles.
+ */
+typedef struct tilings {
+  tiling buffered, direct;
+  size_t direct_lanes;
+} tilings;
+
 /* Direct tiles have whole vectors of reals in both tensors, and the passes work on them there. */
 INLINE bool is_direct(const tiling *shape) { return !shape->height; }
 

@@ -41,10 +41,10 @@ INLINE void add_lines(size_t count, bool keep, chunk c, const real *maxima, exp_
                       vsum sums[], lookahead next) {
   vreal minus_maxima[BUNDLE];
   EACH (u, count) minus_maxima[u] = v_set(0) - v_load(maxima + u * LANES);
-  for (size_t j = 0; j < c.count;) {
+  for (size_t j = 0, end = CHAIN_LENGTH - c.position % CHAIN_LENGTH; j < c.count;
+       end += CHAIN_LENGTH) {
     vreal chains[BUNDLE] = {0}, d[BUNDLE];
-    const size_t stop = es_min(c.count, j + CHAIN_LENGTH - (c.position + j) % CHAIN_LENGTH);
-    for (; j < stop; j++, c.lines += c.pitch) {
+    for (const size_t stop = es_min(c.count, end); j < stop; j++, c.lines += c.pitch) {
       if (count > 1) look_ahead(&next, BUNDLE_LANES, 1);
       EACH (u, count) d[u] = v_load(c.lines + u * LANES) + minus_maxima[u];
       if (keep) {
@@ -60,20 +60,20 @@ INLINE void add_lines(size_t count, bool keep, chunk c, const real *maxima, exp_
   }
 }
 
-/* The same lanes of the next tile's input, a line at a time, and of the output that comes next. */
-INLINE lookahead lines_ahead(const tile *t, size_t position, size_t lane) {
-  const es_plan *plan = t->job->plan;
-  const size_t in = es_type_size(plan->input.type), at = position * t->stride + lane;
-  const size_t out = plan->operation->writes_rows ? es_type_size(plan->output.type) : 0;
-  const size_t written = is_direct(t->shape) && keeps_terms(plan) ? t->next_first : t->first;
+/* The next tile's input, a line at a time, and the output that comes next. */
+INLINE lookahead lines_ahead(const tile *t, size_t position, size_t in, size_t out) {
+  const size_t at = position * t->stride;
+  const size_t written =
+      is_direct(t->shape) && keeps_terms(t->job->plan) ? t->next_first : t->first;
   return (lookahead){(uintptr_t)t->job->input + (t->next_first + at) * in,
                      (uintptr_t)t->job->output + (written + at) * out, t->stride * in,
                      t->stride * out};
 }
 
+/* `next` is for the first lane, and `sizes` are the bytes of an input and of an output. */
 INLINE void sum_terms(size_t count, size_t lane, chunk c, bool keep, lane_arrays a,
-                      const tile *owner) {
-  const tiling *shape = owner->shape;
+                      const tiling *shape, lookahead next, const size_t sizes[2]) {
+  next.input += lane * sizes[0], next.output += lane * sizes[1];
   vsum sums[BUNDLE] = {0};
   if (c.position)
     EACH (u, count)
@@ -87,8 +87,7 @@ INLINE void sum_terms(size_t count, size_t lane, chunk c, bool keep, lane_arrays
     if (c.position + c.count == shape->lines && shape->wrap == 1)
       EACH (u, count) sums[u].total += v_load(left_out + u * LANES) - v_load(left_out + u * LANES);
   }
-  add_lines(count, keep, summed, a.maxima + lane, shape->exp, sums,
-            lines_ahead(owner, c.position, lane));
+  add_lines(count, keep, summed, a.maxima + lane, shape->exp, sums, next);
   EACH (u, count) {
     v_store(a.sums + lane + u * LANES, sums[u].total);
     v_store(a.sum_errors + lane + u * LANES, sums[u].error);
@@ -96,10 +95,14 @@ INLINE void sum_terms(size_t count, size_t lane, chunk c, bool keep, lane_arrays
 }
 
 void sum_chunk(chunk c, lane_arrays a, bool keep, const tile *owner) {
+  const es_plan *plan = owner->job->plan;
+  const size_t sizes[] = {es_type_size(plan->input.type),
+                          plan->operation->writes_rows ? es_type_size(plan->output.type) : 0};
+  const lookahead next = lines_ahead(owner, c.position, sizes[0], sizes[1]);
   if (keep)
-    ACROSS(c, sum_terms, true, a, owner);
+    ACROSS(c, sum_terms, true, a, owner->shape, next, sizes);
   else
-    ACROSS(c, sum_terms, false, a, owner);
+    ACROSS(c, sum_terms, false, a, owner->shape, next, sizes);
 }
 
 void spread_over_lanes(real *array, size_t rows, size_t lanes) {
@@ -145,12 +148,13 @@ INLINE void normalise(size_t count, size_t lane, chunk c, bool log, lane_arrays 
     normalisers[u] = v_load(a.normalisers + lane + u * LANES);
   }
   const real *from = (log ? c.lines : c.results) + lane;
-  for (real *to = c.results + lane; c.count--; from += c.pitch, to += c.pitch)
-    EACH (u, count) {
-      const vreal v = v_load(from + u * LANES);
+  for (real *to = c.results + lane; c.count--; from += c.pitch, to += c.pitch) {
+    vreal v[BUNDLE];
+    EACH (u, count) v[u] = v_load(from + u * LANES);
+    EACH (u, count)
       v_store(to + u * LANES,
-              log ? v_fms(v - maxima[u], v_set(gain), normalisers[u]) : v * normalisers[u]);
-    }
+              log ? v_fms(v[u] - maxima[u], v_set(gain), normalisers[u]) : v[u] * normalisers[u]);
+  }
 }
 
 void normalise_chunk(chunk c, lane_arrays a, bool log, real gain) {
