@@ -25,7 +25,7 @@ def exact_steps(op, scale, length):
     return np.clip(256 * np.exp(logs) if op == "softmax" else 255 + 16 * logs, 0, 255)
 
 
-@pytest.mark.parametrize("length", [81, 128, 1000, 2000, 4096, 6143])
+@pytest.mark.parametrize("length", [81, 128, 1000, 2000, 4095, 4096, 6143])
 @pytest.mark.parametrize("op", SOFTMAXES)
 def test_every_gap_repeated_along_a_row(op, length, cpu_backend):
     """An error shows only next to a tie, so each scale comes with neighbours that move the results a little."""
