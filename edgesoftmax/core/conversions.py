@@ -40,8 +40,7 @@ class _Kernels:
     """Each method returns whether the library took the job."""
 
     def __init__(self, ffi: Any, lib: Any) -> None:
-        self._ffi, self._memory = ffi, ffi.from_buffer
-        self._quantize, self._dequantize = lib.es_quantize, lib.es_dequantize
+        self._ffi, self._lib = ffi, lib
         names = (*QUANTIZED_NAMES, "float32", "float64")
         self._types = {np.dtype(name): getattr(lib, f"ES_{name.upper()}") for name in names}
         self._per_tensor = lru_cache(maxsize=64)(self._new_info)
@@ -50,15 +49,15 @@ class _Kernels:
         if not out.flags.c_contiguous:
             return False
         info, _arrays = self._info(out, quantization)
-        memory, types = self._memory, self._types
-        return not self._quantize(types[x.dtype], memory(x), info, memory(out), x.size, types[quotient])
+        memory, types = self._ffi.from_buffer, self._types
+        return not self._lib.es_quantize(types[x.dtype], memory(x), info, memory(out), x.size, types[quotient])
 
     def dequantize(self, x: HostArray, quantization: Quantization, out: HostArray) -> bool:
         if not out.flags.c_contiguous:
             return False
         info, _arrays = self._info(x, quantization)
-        memory = self._memory
-        return not self._dequantize(info, memory(x), self._types.get(out.dtype, 0), memory(out), x.size)
+        memory = self._ffi.from_buffer
+        return not self._lib.es_dequantize(info, memory(x), self._types.get(out.dtype, 0), memory(out), x.size)
 
     def _info(self, steps: HostArray, quantization: Quantization) -> tuple[Any, Any]:
         """An `es_tensor_info`, and the arrays that it points into. The library refuses NULL, and a type of 0."""

@@ -84,18 +84,15 @@ static products multiply(const es_job *job, const batch *b) {
   return to;
 }
 
-INLINE real largest_of(const real *row, size_t n) {
-  const vreal last = v_max(v_load(row + n - LANES), v_set(NO_MAXIMUM));
-  return v_reduce_max(
-      lane_maxima_of((logit_vectors){REAL_TYPE, row, LANES, (n - 1) / LANES}, last));
-}
-
 void stage_shifted(const es_job *job, batch *b) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES;
   products of = multiply(job, b);
   real shifts[MAX_BATCH];
   for (size_t r = 0; r < rows; r++)
-    b->shift = shifts[r] = b->shift_is_given ? b->shift : largest_of(of.heads + r * n, n);
+    b->shift = shifts[r] =
+        b->shift_is_given
+            ? b->shift
+            : v_reduce_max(lane_maxima_of_row(REAL_TYPE, (const char *)(of.heads + r * n), n));
   for (size_t r = 0; r < rows; r++, of.heads += n, of.tails += n) {
     const vreal shift = v_set(shifts[r]),
                 last = v_load(of.heads + tail) - shift + v_load(of.tails + tail);
@@ -115,6 +112,12 @@ bool plan_row(const es_plan *plan, size_t row, row_plan *own) {
   own->plan.input = (es_tensor_info){
       .type = in->type, .scale = in->scales[channel], .zero_point = in->zero_points[channel]};
   return !es_needs_double(&own->plan) && prepare_passes(&own->plan) == ES_OK;
+}
+
+/* The family that runs the plan, if any, and its needs. */
+static const es_kernel *generic_rows(const es_plan *plan, es_needs *needs) {
+  if (long_rows_kernel.accepts(plan, needs)) return &long_rows_kernel;
+  return rows_kernel.accepts(plan, needs) ? &rows_kernel : NULL;
 }
 
 static bool accepts(const es_plan *plan, es_needs *needs) {

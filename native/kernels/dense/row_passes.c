@@ -1,27 +1,5 @@
 #include "row_passes.h"
 
-INLINE vreal lane_maxima_of_row(es_type type, const char *x, size_t n) {
-#ifdef SIMD_SHORTS
-  /* As an integer, the largest 16-bit float is the highest or, if all are negative, the lowest. So
-   * only those need decoding. A NaN may hide it, but then the row has no distribution. */
-  if (es_type_size(type) == 2 && n >= 4 * BUNDLE_LANES) {
-    const char *const tail = x + 2 * (n - BUNDLE_LANES);
-    vbytes extremes[BUNDLE];
-    EACH (u, BUNDLE) extremes[u] = vb_load(tail + u % 2 * sizeof(vbytes));
-    for (; x < tail; x += 2 * sizeof(vbytes))
-      EACH (u, 2) {
-        const vbytes v = vb_load(x + u * sizeof(vbytes));
-        extremes[u] = vs_max(extremes[u], v);
-        extremes[u + 2] = vs_min(extremes[u + 2], v);
-      }
-    const vbytes both[] = {vs_max(extremes[0], extremes[1]), vs_min(extremes[2], extremes[3])};
-    return lane_maxima_of((logit_vectors){type, both, LANES, BUNDLE}, v_set(NO_MAXIMUM));
-  }
-#endif
-  const vreal last = v_max(v_load_as(type, x, n - LANES), v_set(NO_MAXIMUM));
-  return lane_maxima_of((logit_vectors){type, x, LANES, (n - 1) / LANES}, last);
-}
-
 INLINE void measure_totals(es_type type, const passes *p, const batch *b, const char *x,
                            lookahead next) {
   const size_t n = b->length, rows = b->rows, tail = n - LANES, row_bytes = n * es_type_size(type);

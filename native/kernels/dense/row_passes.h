@@ -30,13 +30,6 @@ static inline bool suits_passes(const es_plan *plan) {
          (!finisher_of(plan)->scan && (reals || d->length * d->inner < LONGEST_CHUNK));
 }
 
-/* The family that takes the plan, if any, and its needs: for kernels that only change its passes.
- */
-static inline const es_kernel *generic_rows(const es_plan *plan, es_needs *needs) {
-  if (long_rows_kernel.accepts(plan, needs)) return &long_rows_kernel;
-  return rows_kernel.accepts(plan, needs) ? &rows_kernel : NULL;
-}
-
 /* `rows` consecutive rows of `length` elements, which is at least LANES. */
 typedef struct batch {
   size_t first; /* the index of its first element */
@@ -55,6 +48,28 @@ typedef struct batch {
  * and written last, so that working in place is safe. These are the lanes that overlap. */
 INLINE vmask repeated_lanes(size_t n) {
   return v_less(v_lane_numbers(), v_set((real)(-n % LANES)));
+}
+
+INLINE vreal lane_maxima_of_row(es_type type, const char *x, size_t n) {
+#ifdef SIMD_SHORTS
+  /* As an integer, the largest 16-bit float is the highest or, if all are negative, the lowest. So
+   * only those need decoding. A NaN may hide it, but then the row has no distribution. */
+  if (es_type_size(type) == 2 && n >= 4 * BUNDLE_LANES) {
+    const char *const tail = x + 2 * (n - BUNDLE_LANES);
+    vbytes extremes[BUNDLE];
+    EACH (u, BUNDLE) extremes[u] = vb_load(tail + u % 2 * sizeof(vbytes));
+    for (; x < tail; x += 2 * sizeof(vbytes))
+      EACH (u, 2) {
+        const vbytes v = vb_load(x + u * sizeof(vbytes));
+        extremes[u] = vs_max(extremes[u], v);
+        extremes[u + 2] = vs_min(extremes[u + 2], v);
+      }
+    const vbytes both[] = {vs_max(extremes[0], extremes[1]), vs_min(extremes[2], extremes[3])};
+    return lane_maxima_of((logit_vectors){type, both, LANES, BUNDLE}, v_set(NO_MAXIMUM));
+  }
+#endif
+  const vreal last = v_max(v_load_as(type, x, n - LANES), v_set(NO_MAXIMUM));
+  return lane_maxima_of((logit_vectors){type, x, LANES, (n - 1) / LANES}, last);
 }
 
 /* The first pass: sets the batch's maxima and sums from the logits `x`. */

@@ -12,9 +12,8 @@
 
 /* No result depends on a tiling's width, height or chunks. */
 typedef struct tiling {
-  size_t
-      width;   /* the most lanes in a tile, and the reals from one line of its buffer to the next */
-  size_t wrap; /* the positions in a line: a power of two */
+  size_t width;  /* the most lanes in a tile, and the pitch of its buffer */
+  size_t wrap;   /* the positions in a line: a power of two */
   size_t lines;  /* in a tile */
   size_t height; /* the lines that the buffer holds: all, one chunk, or none in a direct tiling */
   size_t chunk_lines;
