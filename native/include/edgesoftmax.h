@@ -44,7 +44,9 @@ enum {
   ES_ERROR_OPERAND = 15,     /* one is missing, repeated, not taken, or has a wrong shape */
   ES_ERROR_INDEX = 16,       /* an operand holds a position that is outside its row */
   ES_ERROR_SETTINGS = 17,    /* a field of an es_sampling is out of range */
-  ES_ERROR_ROW = 18          /* a row to draw from holds NaN or +inf, or all of it is excluded */
+  ES_ERROR_ROW = 18,         /* a row to draw from holds NaN or +inf, or all of it is excluded */
+  ES_ERROR_INNER = 19,       /* `inner` is 0 */
+  ES_ERROR_RULES = 20        /* a field of an es_chain_rules, or rules where they do not apply */
 };
 
 typedef int32_t es_type;
@@ -147,6 +149,23 @@ typedef struct es_groups {
   double epsilon; /* ES_SOFTMAX only: from 0 to 1e30, added to each sum of exp(z - max z) */
 } es_groups;
 
+/* Makes attention compute what a model's own nodes would, but for their rounding:
+ *
+ *   z = clamp(clamp(beta * q * k', product range) + bias, score range)
+ *   result = softmax(softmax_beta * z) * v
+ *
+ * No key is excluded, so infinities and NaN spread as they do through those nodes. A bias of -inf
+ * is clamped like any other, and NaN passes a clamp. A query whose z holds NaN or +inf, or is all
+ * -inf, has weights of NaN. A value that is not finite makes its channel NaN, even at a weight of
+ * 0. `causal` is refused, and a mask needs `mask_keeps_bias`, which drops the clamped product. */
+typedef struct es_chain_rules {
+  size_t size;
+  double product_low, product_high; /* each low is below its high; infinite for no limit */
+  double score_low, score_high;
+  double softmax_beta; /* from 1e-30 to 1e30, and usually 1. Unlike beta, it overflows no bias */
+  int64_t clears_nans; /* if not 0, weights of NaN become 0, as in Where(IsNaN(w), 0, w) */
+} es_chain_rules;
+
 /* What to compute on z = beta * x + bias. The tensor is outer x length x inner, and a row runs
  * along `length`. `outer` comes with each run, so a changing batch needs no new plan. */
 typedef struct es_descriptor {
@@ -167,6 +186,8 @@ typedef struct es_descriptor {
   /* Attention with a bias only: if not 0, the mask excludes nothing. Where it is 0, z is the bias
    * alone, as when a model fills masked scores with a constant. */
   size_t mask_keeps_bias;
+  int64_t allows_zero_beta;    /* if 0, a beta of 0 is taken for a field that was forgotten */
+  const es_chain_rules *rules; /* attention only; NULL for none */
 } es_descriptor;
 
 /* One tensor of a call. Creating a plan reads `role` and `info`, and running reads all but `info`,

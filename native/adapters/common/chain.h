@@ -3,14 +3,22 @@
 #ifndef ES_ADAPTERS_CHAIN_H
 #define ES_ADAPTERS_CHAIN_H
 
+#include <math.h>
+
 #include "strided.h"
 
 enum { ES_Q, ES_K, ES_V, ES_CHAIN_BIAS, ES_CHAIN_MASK, ES_Y, ES_CHAIN_OPERANDS };
 
-/* Start it as zeros. The axes are those of edgesoftmax.h. Where the mask is 0, z is the bias. */
+/* The rules of a chain that neither clamps its scores nor guards its weights. */
+#define ES_PLAIN_RULES                                                                             \
+  ((es_chain_rules){sizeof(es_chain_rules), -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0})
+
+/* Start it as zeros, and set `beta` and `rules`. The axes are those of edgesoftmax.h. Where the
+ * mask is 0, z is the bias, clamped to the score range. */
 typedef struct es_chain {
   es_strided operands[ES_CHAIN_OPERANDS];
   double beta;
+  es_chain_rules rules;
   es_plan *plan;
   void *owned[ES_CHAIN_OPERANDS]; /* each operand's data, where it is on the heap */
 } es_chain;
@@ -28,7 +36,7 @@ const char *es_chain_gather(es_chain *chain, size_t operand);
 /* The result's shape. The inputs broadcast as in matrix products, and key heads may be shared. */
 const char *es_chain_result_shape(const es_chain *chain, es_shape *shape);
 
-/* Needs only the types, the depths and beta. A bias that has data must be in C order. */
+/* Needs only the types, the depths, beta and the rules. A bias that has data must be in C order. */
 const char *es_chain_plan(es_chain *chain, int32_t threads);
 
 /* Gives every operand the result's rank, which is at least 3, and its leading axes. Inputs whose
