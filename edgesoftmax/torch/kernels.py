@@ -61,13 +61,13 @@ def _softmax_derivative(dy: Any, x: Any, dim: int, beta: float, log: bool) -> An
     return beta * (weighted - p * weighted.sum(dim, keepdim=True))
 
 
-@kernel("Tensor src, Tensor index, int dim, SymInt? dim_size, bool log")
+@kernel("Tensor src, Tensor index, int dim, SymInt? dim_size, bool log", waits=True)
 def _scatter_softmax(src: Any, index: Any, dim: int, dim_size: int | None, log: bool) -> Any:
     y = _call(scatter.scatter_log_softmax if log else scatter.scatter_softmax, src, index, dim, dim_size)
     return y.masked_fill_(_all_excluded(src, index, dim), -math.inf) if log and y.sum().isnan() else y
 
 
-@kernel("Tensor dy, Tensor src, Tensor index, int dim, bool log")
+@kernel("Tensor dy, Tensor src, Tensor index, int dim, bool log", waits=True)
 def _scatter_softmax_grad(dy: Any, src: Any, index: Any, dim: int, log: bool) -> Any:
     dx = _call(scatter.scatter_log_softmax_grad if log else scatter.scatter_softmax_grad, dy, src, index, dim)
     return torch.where(_all_excluded(src, index, dim), dy, dx).contiguous() if log and dx.sum().isnan() else dx
@@ -88,7 +88,7 @@ def _one_for_each_group(src: Any, index: Any, dim: int, dim_size: Any) -> Any:
     return src.new_empty(shape)
 
 
-@kernel("Tensor src, Tensor index, int dim, SymInt? dim_size", _one_for_each_group)
+@kernel("Tensor src, Tensor index, int dim, SymInt? dim_size", _one_for_each_group, waits=True)
 def _scatter_logsumexp(src: Any, index: Any, dim: int, dim_size: int | None) -> Any:
     return _call(scatter.scatter_logsumexp, src, index, dim, dim_size)
 
@@ -102,7 +102,7 @@ def _scatter_logsumexp_derivative(dy: Any, src: Any, index: Any, dim: int, dim_s
     return p * dy.gather(dim, standard.expanded(index, src, dim))
 
 
-@kernel("Tensor ids, int dim, SymInt length")
+@kernel("Tensor ids, int dim, SymInt length", waits=True)
 def _small_ids(ids: Any, dim: int, length: int) -> Any:
     """Only large ids are worth a sort."""
     small = ids if not ids.numel() or ids.max() < length else standard.small_ids(ids, ids, dim)

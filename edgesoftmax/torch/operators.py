@@ -26,12 +26,12 @@ def log_softmax(x: Any, dim: int = -1, beta: float = 1.0) -> Any:
     return _dense(x, dim, beta, log=True)
 
 
-@composite(_GROUPED)
+@composite(_GROUPED, waits=True)
 def scatter_softmax(src: Any, index: Any, dim: int = -1, dim_size: Any = None) -> Any:
     return _steps_for(src).scatter_softmax(_widened(src), index, _from_front(dim, src), dim_size, False).to(src.dtype)
 
 
-@composite(f"{_GROUPED}, float eps=1e-12")
+@composite(f"{_GROUPED}, float eps=1e-12", waits=True)
 def scatter_log_softmax(src: Any, index: Any, dim: int = -1, dim_size: Any = None, eps: float = 1e-12) -> Any:
     steps, wide, dim = _steps_for(src), _widened(src), _from_front(dim, src)
     result = steps.scatter_softmax(wide, index, dim, dim_size, True)
@@ -41,7 +41,7 @@ def scatter_log_softmax(src: Any, index: Any, dim: int = -1, dim_size: Any = Non
     return result.to(src.dtype)
 
 
-@composite(f"{_GROUPED}, float eps=1e-12, Tensor? initial=None")
+@composite(f"{_GROUPED}, float eps=1e-12, Tensor? initial=None", waits=True)
 def scatter_logsumexp(
     src: Any, index: Any, dim: int = -1, dim_size: Any = None, eps: float = 1e-12, initial: Any = None
 ) -> Any:

@@ -15,20 +15,20 @@ registered: Any = torch.ops.edgesoftmax if HAS_OPERATORS else SimpleNamespace()
 """Each function below is called through this, by its name."""
 
 
-def composite(signature: str) -> Callable[[Any], Any]:
-    """For a function that is made of other operators."""
-    return lambda function: _define(function, signature, "CompositeImplicitAutograd")
+def composite(signature: str, *, waits: bool = False) -> Callable[[Any], Any]:
+    """For a function that is made of other operators. One that `waits` for the GPU cannot join a CUDA graph."""
+    return lambda function: _define(function, signature, waits, "CompositeImplicitAutograd")
 
 
 def _like_first(first: Any, *others: Any) -> Any:
     return first.new_empty(first.shape)
 
 
-def kernel(signature: str, result: Callable[..., Any] = _like_first) -> Callable[[Any], Any]:
+def kernel(signature: str, result: Callable[..., Any] = _like_first, *, waits: bool = False) -> Callable[[Any], Any]:
     """For a function that reads its tensors' memory. `result` gives a compiler an empty tensor like its result."""
 
     def define(function: Any) -> Any:
-        _define(function, signature, "CPU", "CUDA")
+        _define(function, signature, waits, "CPU", "CUDA")
         if HAS_OPERATORS:
             torch.library.register_fake(f"edgesoftmax::{function.__name__}", result, lib=_library)
         return function
@@ -60,11 +60,12 @@ def derivative_of(name: str, tensors: int) -> Callable[[Any], Any]:
     return register
 
 
-def _define(function: Any, signature: str, *dispatch_keys: str) -> Any:
+def _define(function: Any, signature: str, waits: bool, *dispatch_keys: str) -> Any:
     if _library is None:
         setattr(registered, function.__name__, function)
     else:
-        _library.define(f"{function.__name__}({signature}) -> Tensor")
+        tags = (torch.Tag.cudagraph_unsafe,) if waits and hasattr(torch.Tag, "cudagraph_unsafe") else ()
+        _library.define(f"{function.__name__}({signature}) -> Tensor", tags=tags)
         for key in dispatch_keys:
             _library.impl(function.__name__, function, key)
     return function

@@ -153,6 +153,13 @@ def test_opcheck(name, arguments):
     torch.library.opcheck(getattr(torch.ops.edgesoftmax, name).default, (src.clone().requires_grad_(), *others))
 
 
+def test_only_the_operators_that_read_an_index_stay_out_of_cuda_graphs():
+    names = [name.split("::")[1] for name in torch._C._dispatch_get_all_op_names() if name.startswith("edgesoftmax::")]
+    unsafe = {name for name in names if torch.Tag.cudagraph_unsafe in getattr(torch.ops.edgesoftmax, name).default.tags}
+    assert set(names) - unsafe == {"softmax", "log_softmax", "_softmax", "_softmax_grad"}
+    assert "_scatter_softmax_grad" in unsafe
+
+
 @pytest.mark.parametrize("name", ["softmax", "log_softmax"])
 def test_the_dense_functions_are_pytorchs(name):
     ours, theirs = getattr(est, name), getattr(torch, name)
