@@ -4,9 +4,23 @@
 #include <math.h>
 
 #include "runtime/entries.h"
+#include "runtime/structs.h"
 
 static bool is_taken(const es_tensor_info *info) {
   return info->type != ES_INT16 && !info->channels;
+}
+
+/* The plan keeps a copy, as the caller's need not outlive it. */
+static es_status read_rules(es_plan *plan) {
+  es_descriptor *d = &plan->descriptor;
+  es_chain_rules *r = &plan->rules;
+  if (!d->rules) return ES_OK;
+  const es_status status = ES_READ_STRUCT(es_chain_rules, d->rules, r);
+  if (status) return status;
+  d->rules = NULL;
+  const bool are_valid = r->product_low < r->product_high && r->score_low < r->score_high &&
+                         r->softmax_beta >= 1e-30 && r->softmax_beta <= 1e30 && !d->causal;
+  return are_valid ? ES_OK : ES_ERROR_RULES;
 }
 
 static es_status check(es_plan *plan, size_t lengths[ES_ROLES]) {
@@ -19,7 +33,7 @@ static es_status check(es_plan *plan, size_t lengths[ES_ROLES]) {
   lengths[ES_VALUES] = lengths[ES_OUTPUT] = d->value_depth;
   const bool suit = is_taken(&plan->input) && is_taken(&plan->keys) && is_taken(&plan->values) &&
                     is_taken(&plan->output);
-  return suit ? ES_OK : ES_ERROR_TYPE;
+  return suit ? read_rules(plan) : ES_ERROR_TYPE;
 }
 
 static bool is_moderate(double factor) { return factor >= 1e-25 && factor <= 1e25; }
@@ -29,7 +43,8 @@ static bool needs_double(const es_plan *plan) {
   const es_role_set products = plan->roles & ~ES_ROLE(ES_BIAS);
   ES_FOR_EACH_ROLE (role, products)
     if (plan->types[role] == ES_FLOAT64) return true;
-  return !is_moderate(beta * plan->input.scale * plan->keys.scale) ||
+  const double gain = beta * plan->input.scale * plan->keys.scale, last = es_softmax_beta(plan);
+  return !is_moderate(gain) || !is_moderate(last) || !is_moderate(gain * last) ||
          !is_moderate(plan->values.scale / plan->output.scale);
 }
 
@@ -92,6 +107,8 @@ static es_status run(const es_plan *plan, const es_operand *const of[ES_ROLES], 
                      void *workspace) {
   ES_FOR_EACH_ROLE (role, roles)
     if (of[role]->rank && !of[role]->shape) return ES_ERROR_NULL;
+  if (plan->rules.size && roles & ES_ROLE(ES_MASK) && !plan->descriptor.mask_keeps_bias)
+    return ES_ERROR_RULES;
   const es_operand *q = of[ES_INPUT], *k = of[ES_KEYS];
   if (q->rank < 2 || q->rank > ES_MAX_RANK) return ES_ERROR_OPERAND;
   const size_t heads = size_of(q, 3), depth = plan->descriptor.length,
@@ -149,6 +166,7 @@ const es_operation es_attention_operation = {.name = "attention",
                                                       ES_ROLE(ES_VALUES),
                                              .may_read = ES_STRIDED_ROLES,
                                              .writes = ES_ROLE(ES_OUTPUT),
+                                             .takes_rules = true,
                                              .kernels = ES_ATTENTION_KERNELS,
                                              .check = check,
                                              .needs_double = needs_double,

@@ -22,4 +22,8 @@ typedef struct es_attention {
   es_heads q, k, v, mask, bias, output;
 } es_attention;
 
+static inline double es_softmax_beta(const es_plan *plan) {
+  return plan->rules.size ? plan->rules.softmax_beta : 1;
+}
+
 #endif

@@ -62,7 +62,7 @@ typedef enum es_kernel_list {
 typedef struct es_operation {
   const char *name;
   es_role_set reads, may_read, writes;
-  bool takes_groups, takes_epsilon, takes_k;
+  bool takes_groups, takes_epsilon, takes_k, takes_rules;
   bool writes_rows;       /* an output for each input, which it may overwrite */
   bool writes_positions;  /* its output is int64, and not a real type */
   bool keeps_terms;       /* it needs exp(z - max z) itself, and not the logarithm of their sum */

@@ -53,6 +53,7 @@ struct es_plan {
   es_tensor_info input, output;
 #if !ES_SMALL
   es_tensor_info keys, values;
+  es_chain_rules rules; /* in place of descriptor.rules; its size is 0 for none */
 #endif
   es_survey survey; /* of descriptor.groups, which may be read only until `prepare` returns */
   const es_kernel *kernel;

@@ -29,6 +29,12 @@ const char *es_status_message(es_status status) {
   case ES_ERROR_INDEX: return "an operand holds a position that is outside its row";
   case ES_ERROR_SETTINGS: return "a setting for sampling is out of range";
   case ES_ERROR_ROW: return "a row to draw from holds NaN or +inf, or all of it is excluded";
+  case ES_ERROR_INNER:
+    return "the descriptor's inner is 0; it is 1 for the last axis, and an empty tensor has an "
+           "outer of 0";
+  case ES_ERROR_RULES:
+    return "rules need each low below its high and a softmax_beta from 1e-30 to 1e30, and are for "
+           "attention that excludes no key by causal or a mask";
   default: return "unknown status";
   }
 }

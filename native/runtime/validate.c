@@ -63,6 +63,7 @@ static es_status read_descriptor(const es_descriptor *given, es_plan *plan) {
   if (d->mode != ES_MODE_ACCURATE && d->mode != ES_MODE_TFLITE) return ES_ERROR_DESCRIPTOR;
   if (d->threads < 0 || d->threads > ES_MAX_THREADS) return ES_ERROR_DESCRIPTOR;
   if (d->k && !es_operation_of(plan)->takes_k) return ES_ERROR_DESCRIPTOR;
+  if (d->rules && !es_operation_of(plan)->takes_rules) return ES_ERROR_RULES;
   if (!d->threads) d->threads = 1;
   return d->beta == 0 || (fabs(d->beta) >= 1e-30 && fabs(d->beta) <= 1e30) ? ES_OK : ES_ERROR_BETA;
 }

@@ -91,6 +91,8 @@ const char *es_chain_plan(es_chain *chain, int32_t threads) {
       .inner = 1,
       .beta = chain->beta,
       .threads = threads,
+      .allows_zero_beta = 1,
+      .rules = &chain->rules,
       .mask_keeps_bias = chain->operands[ES_CHAIN_MASK].info.type != 0};
   es_operand operands[ES_CHAIN_OPERANDS];
   const size_t count = list_operands(chain->operands, operands);

@@ -32,6 +32,17 @@ static inline size_t padded(size_t count) { return es_round_up(count, PADDING); 
 
 typedef struct products products;
 
+typedef struct range {
+  real low, high;
+} range;
+
+/* An es_chain_rules, as the kernels use it. */
+typedef struct chain_rules {
+  bool apply, clears_nans;
+  range products; /* of scores; without a bias, it holds the score range too */
+  range scores;   /* of z */
+} chain_rules;
+
 /* The plan's state. */
 typedef struct constants {
   size_t depth, value_depth;
@@ -45,6 +56,7 @@ typedef struct constants {
   real headroom;
   real output_gain, output_zero; /* take a mean of stored values to the stored result */
   const products *products;
+  chain_rules rules;
 } constants;
 
 /* A key head, and the queries of all the heads that share it. They are numbered by token and then
@@ -116,6 +128,10 @@ void read_addends(const key_head *h, size_t query, size_t first, size_t count, r
 #define write_result ES_NAME(write_result)
 void write_result(const key_head *h, size_t query, const real *row);
 
+/* Writes the result of a query whose weights of NaN are cleared to 0. `row` is room for it. */
+#define write_cleared_result ES_NAME(write_cleared_result)
+void write_cleared_result(const key_head *h, size_t query, real *row);
+
 /* With a bias this gives z, where a sum of finite numbers saturates. Otherwise it only excludes. */
 INLINE vreal apply_addends(bool has_bias, vreal scores, vreal addends, vreal score_gain) {
   if (has_bias) {
@@ -128,6 +144,16 @@ INLINE vreal apply_addends(bool has_bias, vreal scores, vreal addends, vreal sco
 
 INLINE vreal clear_excluded(vreal scores, vreal addends) {
   return v_clear(v_equal(addends, v_set(-INFINITY)), scores);
+}
+
+static inline bool has_limits(range r) { return r.low > -INFINITY || r.high < INFINITY; }
+
+/* NaN stays NaN. */
+INLINE vreal v_clamp(vreal v, range r) { return v_min(v_set(r.high), v_max(v_set(r.low), v)); }
+
+/* Under rules, the z of scores that are already in the product range. */
+INLINE vreal add_within(range r, vreal scores, vreal addends, vreal score_gain) {
+  return v_clamp(v_fma(scores, score_gain, addends), r);
 }
 
 /* The shift before any key. Being finite, it gives an excluded key the weight 0, and not NaN. */
@@ -151,9 +177,12 @@ static inline bool are_finite(const void *reals, size_t count) {
   return v_count(v_equal(v_from_bits(differences), v_set(0))) == LANES;
 }
 
-/* What takes sums of weighted values to the output's steps. A query with no key gives 0. */
-INLINE vreal normaliser_of(const constants *c, vreal total) {
-  return v_clear(v_equal(total, v_set(0)), v_set(c->output_gain) / total);
+/* What takes sums of weighted values to the output's steps. A query with no weight gives 0, except
+ * in a chain that has keys and no guard. */
+INLINE vreal normaliser_of(const key_head *h, vreal total) {
+  const constants *c = h->constants;
+  const real of_no_weight = c->rules.apply && !c->rules.clears_nans && h->run->keys ? NAN : 0;
+  return v_select(v_equal(total, v_set(0)), v_set(of_no_weight), v_set(c->output_gain) / total);
 }
 
 /* An infinite sum gives NaN, whether or not it was carried. */

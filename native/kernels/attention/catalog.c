@@ -2,13 +2,32 @@
 #include "runtime/isa.h"
 #include "tile.h"
 
+/* In units of `gain`. A finite limit stays finite. */
+static real limit_of(double limit, double gain) {
+  return (real)(isinf(limit) ? limit : fmax(-REAL_MAX, fmin(limit / gain, REAL_MAX)));
+}
+
+static chain_rules rules_of(const es_plan *plan, double score_gain) {
+  const es_chain_rules *r = &plan->rules;
+  if (!r->size) return (chain_rules){0};
+  double low = r->product_low, high = r->product_high;
+  if (!es_has_bias(plan)) { /* two clamps in a row are one */
+    low = fmin(fmax(low, r->score_low), r->score_high);
+    high = fmin(fmax(high, r->score_low), r->score_high);
+  }
+  return (chain_rules){.apply = true,
+                       .clears_nans = r->clears_nans,
+                       .products = {limit_of(low, score_gain), limit_of(high, score_gain)},
+                       .scores = {limit_of(r->score_low, 1), limit_of(r->score_high, 1)}};
+}
+
 static constants constants_of(const es_plan *plan) {
   const es_descriptor *d = &plan->descriptor;
   const double whole = d->beta ? fabs(d->beta) * plan->input.scale * plan->keys.scale : 1;
   const bool integers = es_is_quantized(plan->input.type) && es_is_quantized(plan->keys.type);
   const double power = integers || whole >= 1 ? 1 : ldexp(1, ilogb(whole)),
                score_gain = whole / power;
-  const double gain = es_has_bias(plan) ? 1 : score_gain;
+  const double gain = (es_has_bias(plan) ? 1 : score_gain) * es_softmax_beta(plan);
   return (constants){.depth = d->length,
                      .value_depth = d->value_depth,
                      .query_factor = (real)(power * ((d->beta > 0) - (d->beta < 0))),
@@ -16,7 +35,8 @@ static constants constants_of(const es_plan *plan) {
                      .exp = make_exp_gain(gain),
                      .headroom = (real)(4 / gain),
                      .output_gain = (real)(plan->values.scale / plan->output.scale),
-                     .output_zero = (real)plan->output.zero_point};
+                     .output_zero = (real)plan->output.zero_point,
+                     .rules = rules_of(plan, score_gain)};
 }
 
 static bool accepts_any(const es_plan *plan, es_needs *needs) {

@@ -63,22 +63,43 @@ static void scale(real *sums, size_t count, vreal factor) {
   EACH_VECTOR (i, count) v_store(sums + i, v_load(sums + i) * factor);
 }
 
+static void clear_scores(const key_head *h, size_t query, size_t first, size_t count,
+                         real *scores) {
+  const key_head clearing = clearing_head(h);
+  real addends[BLOCK];
+  read_addends(&clearing, query, first, count, addends);
+  EACH_VECTOR (j, BLOCK)
+    v_store(scores + j, clear_excluded(v_load(scores + j), v_load(addends + j)));
+}
+
 /* Returns whether any of the block's keys may be excluded. */
 static bool exclude(const key_head *h, size_t query, size_t first, real *scores) {
   const size_t visible = es_min(es_max(visible_keys(h, query), first) - first, BLOCK);
   if (!has_addends(h) && visible == BLOCK) return false;
   real addends[BLOCK];
-  if (h->clearing_mask) {
-    const key_head clearing = clearing_head(h);
-    read_addends(&clearing, query, first, visible, addends);
-    EACH_VECTOR (j, BLOCK)
-      v_store(scores + j, clear_excluded(v_load(scores + j), v_load(addends + j)));
-  }
+  if (h->clearing_mask) clear_scores(h, query, first, visible, scores);
   read_addends(h, query, first, visible, addends);
   const vreal gain = v_set(h->constants->score_gain);
   EACH_VECTOR (j, BLOCK)
     v_store(scores + j, apply_addends(h->bias, v_load(scores + j), v_load(addends + j), gain));
   return true;
+}
+
+/* In place of `exclude`, for a block of `count` keys. */
+static void follow_rules(const key_head *h, size_t query, size_t first, size_t count,
+                         real *scores) {
+  const chain_rules rules = h->constants->rules;
+  real addends[BLOCK];
+  if (has_limits(rules.products))
+    EACH_VECTOR (j, BLOCK) v_store(scores + j, v_clamp(v_load(scores + j), rules.products));
+  if (h->clearing_mask) clear_scores(h, query, first, count, scores);
+  if (h->bias) {
+    read_addends(h, query, first, count, addends);
+    const vreal gain = v_set(h->constants->score_gain);
+    EACH_VECTOR (j, BLOCK)
+      v_store(scores + j, add_within(rules.scores, v_load(scores + j), v_load(addends + j), gain));
+  }
+  for (size_t j = count; j < BLOCK; j++) scores[j] = -INFINITY;
 }
 
 /* Raises the shift if it must, and adds the weights to their total. */
@@ -112,7 +133,10 @@ static void add_block(const key_head *h, size_t query, size_t count, size_t firs
   score_rows(b->queries + query * keys->depth, count, keys, b->scores);
   for (size_t n = 0; n < count; n++) {
     real *scores = b->scores + n * SCORE_ROOM;
-    excludes |= exclude(h, query + n, first, scores);
+    if (c->rules.apply)
+      follow_rules(h, query + n, first, keys->count, scores);
+    else
+      excludes |= exclude(h, query + n, first, scores);
     find_weights(c, scores, b->weights + n * SCORE_ROOM, states + (query + n) * state_reals(c),
                  b->earlier + (query + n) * sum_reals(c));
   }
@@ -171,7 +195,11 @@ static void join_spans(const round_of_heads *r, const key_head *h, size_t first,
       EACH_VECTOR (i, count) v_store(sums + i, v_load(sums + i) + v_load(span + i));
   }
   const real total = v_reduce_sum(v_load(sums + padded(c->value_depth)));
-  const vreal normaliser = normaliser_of(c, v_set(total));
+  if (c->rules.clears_nans && isnan(total)) {
+    write_cleared_result(h, query, sums);
+    return;
+  }
+  const vreal normaliser = normaliser_of(h, v_set(total));
   EACH_VECTOR (i, c->value_depth) v_store(sums + i, result_of(c, v_load(sums + i), normaliser));
   write_result(h, query, sums);
 }

@@ -131,3 +131,15 @@ void write_result(const key_head *h, size_t query, const real *row) {
     EACH_STORED_TYPE(ENCODE)
   }
 }
+
+void write_cleared_result(const key_head *h, size_t query, real *row) {
+  const constants *c = h->constants;
+  real buffer[ES_MAX_DEPTH];
+  EACH_VECTOR (i, c->value_depth) v_store(row + i, v_set(c->output_zero));
+  for (size_t key = 0; key < h->run->keys; key++) { /* 0 times a value may be NaN */
+    const char *value = read_block(h, ES_VALUES, key, 1, buffer).data;
+    EACH_VECTOR (i, c->value_depth)
+      v_store(row + i, v_fma(v_set(0), v_load_as(REAL_TYPE, value, i), v_load(row + i)));
+  }
+  write_result(h, query, row);
+}

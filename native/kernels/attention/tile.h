@@ -14,6 +14,7 @@
 typedef struct tile {
   size_t first, count, vectors; /* its queries */
   real *queries;                /* in the form that the products want */
+  bool has_finite_queries;      /* found only where it can let a block be skipped */
   real *shifts;
   real *recent, *earlier; /* sums: a line for each padded value channel, then the weights' */
 } tile;

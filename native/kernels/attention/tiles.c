@@ -11,13 +11,15 @@ typedef struct task {
   tile tiles[TASK_TILES];
   key_block block;
   real *addends; /* BLOCK lines */
+  /* Of the present block: whether the products have read it, and whether `is_finite` is known. */
+  bool is_read, is_checked, is_finite;
 } task;
 
 static size_t sum_reals(const constants *c) { return (padded(c->value_depth) + 1) * TILE_LANES; }
 
 static task lay_out(const constants *c, arena *a) {
   const size_t depth = padded(c->depth), value_depth = padded(c->value_depth);
-  task t;
+  task t = {0};
   for (tile *each = t.tiles; each < t.tiles + TASK_TILES; each++) {
     each->queries = take_reals(a, (depth + 1) * TILE_LANES);
     each->shifts = take_reals(a, TILE_LANES);
@@ -133,24 +135,94 @@ static void hide_later_keys(const key_head *h, const tile *t, const key_block *b
   }
 }
 
+/* `count` is a multiple of 4. */
+static void find_maxima(const tile *t, const key_block *b, size_t count, real *maxima) {
+  for (size_t u = 0; u < t->vectors; u++) {
+    vreal some[4];
+    EACH (i, 4) some[i] = v_set(NO_SHIFT);
+    for (size_t j = 0; j < count; j += 4)
+      EACH (i, 4) some[i] = v_max(v_load(line_of(b->scores, j + i, u)), some[i]);
+    v_store(maxima + u * LANES, v_max(v_max(some[0], some[1]), v_max(some[2], some[3])));
+  }
+}
+
+/* What one pass under rules does to a tile's scores. */
+typedef struct ruling {
+  range products, scores;
+  real score_gain;
+  real *clearing; /* lines that are -inf where a score is dropped */
+  real *addends;  /* lines, or NULL where all are `any_addend` */
+  real any_addend;
+} ruling;
+
+INLINE vreal rule_on(bool has_bias, bool clears, const ruling *r, real *scores, size_t j,
+                     size_t u) {
+  vreal z = v_clamp(v_load(line_of(scores, j, u)), r->products);
+  if (clears) z = clear_excluded(z, v_load(line_of(r->clearing, j, u)));
+  if (has_bias) {
+    const vreal addend = r->addends ? v_load(line_of(r->addends, j, u)) : v_set(r->any_addend);
+    z = add_within(r->scores, z, addend, v_set(r->score_gain));
+  }
+  v_store(line_of(scores, j, u), z);
+  return z;
+}
+
+/* It finds the maxima as it goes, so that a clamp costs no pass of its own. */
+INLINE void rule_on_tile(bool has_bias, bool clears, ruling r, const tile *t, real *scores,
+                         size_t count, real *maxima) {
+  for (size_t u = 0; u < t->vectors; u++) {
+    vreal some[4];
+    size_t j = 0;
+    EACH (i, 4) some[i] = v_set(NO_SHIFT);
+    for (; j + 4 <= count; j += 4)
+      EACH (i, 4) some[i] = v_max(rule_on(has_bias, clears, &r, scores, j + i, u), some[i]);
+    for (; j < count; j++) some[0] = v_max(rule_on(has_bias, clears, &r, scores, j, u), some[0]);
+    for (; j % 4; j++) v_store(line_of(scores, j, u), v_set(-INFINITY));
+    v_store(maxima + u * LANES, v_max(v_max(some[0], some[1]), v_max(some[2], some[3])));
+  }
+}
+
+/* Takes the scores to z and finds their maxima, under rules. `kind` is that of the bias. */
+static void follow_rules(const key_head *h, const tile *t, const task *work, addends_kind kind,
+                         real *maxima) {
+  const constants *c = h->constants;
+  const key_block *b = &work->block;
+  const key_head clearing = clearing_head(h);
+  const addends_kind cleared =
+      h->clearing_mask ? read_tile_addends(&clearing, t, b, b->weights) : ALL_ZERO;
+  ruling r = {.products = c->rules.products,
+              .scores = c->rules.scores,
+              .score_gain = c->score_gain,
+              .clearing = b->weights,
+              .addends = kind == ALL_ZERO || kind == ALL_EXCLUDED ? NULL : work->addends,
+              .any_addend = kind == ALL_ZERO ? 0 : -INFINITY};
+  if (cleared == ALL_EXCLUDED) {
+    memset(b->scores, 0, b->count * TILE_LANES * sizeof(real));
+    r.products = (range){0, 0};
+  } else {
+    c->products->score(h, t, b, b->count);
+  }
+  if (cleared == SOME_EXCLUDED)
+    rule_on_tile(true, true, r, t, b->scores, b->count, maxima);
+  else if (h->bias)
+    rule_on_tile(true, false, r, t, b->scores, b->count, maxima);
+  else if (has_limits(r.products) || b->count % 4)
+    rule_on_tile(false, false, r, t, b->scores, b->count, maxima);
+  else
+    find_maxima(t, b, b->count, maxima);
+}
+
 static bool has_carried(size_t first_key) { return first_key >= CHAIN_LENGTH * BLOCK; }
 
 static void scale_lines(real *lines, size_t reals, vreal factor) {
   for (size_t i = 0; i < reals; i += TILE_LANES) v_store(lines + i, v_load(lines + i) * factor);
 }
 
-/* Finds the block's maxima, and raises each shift that they pass by more than the headroom. */
-static void raise_shifts(const constants *c, const tile *t, const key_block *b, size_t count,
-                         real *maxima) {
+/* Raises each shift that the block's maximum passes by more than the headroom. */
+static void raise_shifts(const constants *c, const tile *t, const key_block *b,
+                         const real *maxima) {
   for (size_t u = 0; u < t->vectors; u++) {
-    vreal some[4];
-    EACH (i, 4) some[i] = v_set(NO_SHIFT);
-    for (size_t j = 0; j < count; j += 4)
-      EACH (i, 4) some[i] = v_max(v_load(line_of(b->scores, j + i, u)), some[i]);
-    const vreal maximum = v_max(v_max(some[0], some[1]), v_max(some[2], some[3]));
-    v_store(maxima + u * LANES, maximum);
-
-    const vreal before = v_load(t->shifts + u * LANES);
+    const vreal maximum = v_load(maxima + u * LANES), before = v_load(t->shifts + u * LANES);
     const vmask rises = v_less(v_set(c->headroom), maximum - before);
     if (!v_any(rises)) continue;
     const vreal after = v_select(rises, maximum, before), factor = v_exp(before - after, c->exp);
@@ -176,18 +248,40 @@ static bool adds_nothing(const key_head *h, const tile *t, const key_block *b, s
   return true;
 }
 
-/* `is_read` tells whether the products have read the block yet. */
-static void add_block(const key_head *h, const tile *t, task *work, bool *is_read) {
-  const constants *c = h->constants;
-  key_block *b = &work->block;
-  const size_t end = visible_keys(h, t->first + t->count - 1);
-  if (end <= b->first) return;
-  const addends_kind kind = has_addends(h) ? read_tile_addends(h, t, b, work->addends) : ALL_ZERO;
-  if (kind == ALL_EXCLUDED) return;
-  if (!*is_read) c->products->read_block(h, b);
-  *is_read = true;
+static bool is_finite_block(const key_head *h, es_role role, const key_block *b) {
+  if (es_is_quantized(h->run->job.plan->types[role])) return true;
+  const strided_rows rows = read_block(h, role, b->first, b->count, b->rows);
+  const size_t depth = role == ES_KEYS ? h->constants->depth : h->constants->value_depth;
+  for (size_t j = 0; j < b->count; j++)
+    if (!are_finite(rows.data + (ptrdiff_t)j * rows.stride, depth)) return false;
+  return true;
+}
 
-  const size_t count = es_min(b->count, end - b->first), lines = es_round_up(count, 4);
+static bool has_finite_queries(const key_head *h, const tile *t) {
+  for (size_t i = 0; !es_is_quantized(h->run->q.type) && i < h->constants->depth; i++)
+    if (!are_finite(line_of(t->queries, i, 0), t->vectors * LANES)) return false;
+  return true;
+}
+
+/* For a block whose addends are all -inf. Under rules, a clamp may give it weight all the same, and
+ * a score or a value that is not finite would still make NaN. */
+static bool may_skip(const key_head *h, const tile *t, task *work) {
+  const chain_rules *rules = &h->constants->rules;
+  if (!rules->apply) return true;
+  if (rules->scores.low > -INFINITY || !t->has_finite_queries) return false;
+  if (!work->is_checked)
+    work->is_finite =
+        is_finite_block(h, ES_KEYS, &work->block) && is_finite_block(h, ES_VALUES, &work->block);
+  work->is_checked = true;
+  return work->is_finite;
+}
+
+/* Without rules: fills `count` lines of scores, with -inf for what is excluded, and finds their
+ * maxima. Returns how many keys come before the first that may be excluded. */
+static size_t score_and_exclude(const key_head *h, const tile *t, const task *work,
+                                addends_kind kind, size_t count, real *maxima) {
+  const constants *c = h->constants;
+  const key_block *b = &work->block;
   c->products->score(h, t, b, count);
   if (h->clearing_mask) clear_scores(h, t, b, count);
   if (h->bias && kind == ALL_ZERO)
@@ -196,13 +290,34 @@ static void add_block(const key_head *h, const tile *t, task *work, bool *is_rea
     apply_tile_addends(true, c, t, b->scores, work->addends, count);
   else if (kind == SOME_EXCLUDED)
     apply_tile_addends(false, c, t, b->scores, work->addends, count);
-  const size_t seen_by_all = es_max(visible_keys(h, t->first), b->first) - b->first;
+  const size_t seen_by_all = es_max(visible_keys(h, t->first), b->first) - b->first,
+               lines = es_round_up(count, 4);
   if (seen_by_all < lines) hide_later_keys(h, t, b, lines);
+  find_maxima(t, b, lines, maxima);
+  return kind == SOME_EXCLUDED ? 0 : seen_by_all;
+}
 
+static void add_block(const key_head *h, const tile *t, task *work) {
+  const constants *c = h->constants;
+  key_block *b = &work->block;
+  const size_t end = visible_keys(h, t->first + t->count - 1);
+  if (end <= b->first) return;
+  const addends_kind kind = has_addends(h) ? read_tile_addends(h, t, b, work->addends) : ALL_ZERO;
+  if (kind == ALL_EXCLUDED && may_skip(h, t, work)) return;
+  if (!work->is_read) c->products->read_block(h, b);
+  work->is_read = true;
+
+  const size_t count = es_min(b->count, end - b->first);
+  size_t first_excluded = count;
   real maxima[TILE_LANES];
-  raise_shifts(c, t, b, lines, maxima);
-  if (kind == NONE_EXCLUDED && adds_nothing(h, t, b, count, maxima)) return;
-  c->products->add_values(h, t, b, lines, maxima, kind == SOME_EXCLUDED ? 0 : seen_by_all);
+  if (c->rules.apply)
+    follow_rules(h, t, work, kind, maxima);
+  else
+    first_excluded = score_and_exclude(h, t, work, kind, count, maxima);
+  raise_shifts(c, t, b, maxima);
+  const bool may_weigh_nothing = kind == NONE_EXCLUDED || kind == ALL_EXCLUDED;
+  if (may_weigh_nothing && adds_nothing(h, t, b, count, maxima)) return;
+  c->products->add_values(h, t, b, es_round_up(count, 4), maxima, first_excluded);
 }
 
 static void write_tile(const key_head *h, const tile *t, bool carried, real *rows) {
@@ -212,7 +327,7 @@ static void write_tile(const key_head *h, const tile *t, bool carried, real *row
   if (carried) carry_sums(t->recent, t->earlier, sum_reals(c));
   real *sums = carried ? t->earlier : t->recent;
   for (size_t u = 0; u < t->vectors; u++) {
-    const vreal normaliser = normaliser_of(c, v_load(line_of(sums, pitch, u)));
+    const vreal normaliser = normaliser_of(h, v_load(line_of(sums, pitch, u)));
     for (size_t i = 0; i < pitch; i += 4) {
       vreal v[4];
       EACH (r, 4) v[r] = result_of(&own, v_load(line_of(sums, i + r, u)), normaliser);
@@ -226,7 +341,10 @@ static void write_tile(const key_head *h, const tile *t, bool carried, real *row
 #endif
     }
     for (size_t i = u * LANES; i < es_min(t->count, (u + 1) * LANES); i++)
-      write_result(h, t->first + i, rows + i % LANES * pitch);
+      if (own.rules.clears_nans && isnan(line_of(sums, pitch, 0)[i]))
+        write_cleared_result(h, t->first + i, rows + i % LANES * pitch);
+      else
+        write_result(h, t->first + i, rows + i % LANES * pitch);
   }
 }
 
@@ -243,6 +361,7 @@ static void run_task(const key_head *h, size_t first, task *work) {
     t->count = es_min(t->vectors * LANES, end - first);
     first += t->count;
     c->products->read_queries(h, t, work->block.rows);
+    t->has_finite_queries = c->rules.apply && h->bias && has_finite_queries(h, t);
     EACH (u, TILE_VECTORS) v_store(t->shifts + u * LANES, v_set(NO_SHIFT));
     memset(t->recent, 0, sum_reals(c) * sizeof(real));
     if (carries) memset(t->earlier, 0, sum_reals(c) * sizeof(real));
@@ -250,11 +369,11 @@ static void run_task(const key_head *h, size_t first, task *work) {
   key_block *b = &work->block;
   for (b->first = 0; b->first < keys; b->first += BLOCK) {
     b->count = es_min(BLOCK, keys - b->first);
-    bool is_read = false;
+    work->is_read = work->is_checked = false;
     for (const tile *t = work->tiles; t < work->tiles + tiles; t++) {
       if (b->first && b->first % (CHAIN_LENGTH * BLOCK) == 0)
         carry_sums(t->recent, t->earlier, sum_reals(c));
-      add_block(h, t, work, &is_read);
+      add_block(h, t, work);
     }
   }
   for (size_t i = 0; i < tiles; i++) write_tile(h, work->tiles + i, carries, b->rows);

@@ -1,0 +1,128 @@
+"""Attention under `es_chain_rules`, against the same steps in NumPy's float64."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from tests.support.attention import Case, reals
+from tests.support.contract import stored
+
+from .calls import constant, ffi, lib, pointer, struct
+from .test_attention import create, operand, run
+
+INF = np.inf
+PLAIN = {"product_low": -INF, "product_high": INF, "score_low": -INF, "score_high": INF, "softmax_beta": 1}
+RULES = [
+    {},
+    {"product_low": -1, "product_high": 0.5},
+    {"score_low": -2, "score_high": 1.5, "softmax_beta": 3},
+    {"product_low": 0.25, "product_high": 2, "score_low": -4},
+    {"product_high": -1, "score_low": 1, "score_high": 3},
+    {"score_high": 0, "softmax_beta": 0.01},
+]
+TYPES = [("float32",) * 3, ("int8", "uint8", "int8"), ("float64",) * 3, ("float16", "int8", "float16")]
+
+
+def chain(q, k, v, beta, bias, mask, rules):
+    rules = {**PLAIN, **rules}
+    q, k, v = reals(q), *(np.repeat(reals(x), q.shape[0] // x.shape[0], 0) for x in (k, v))
+    with np.errstate(all="ignore"):  # einsum, since BLAS may skip a product with 0
+        z = np.clip(beta * np.einsum("hqd,hkd->hqk", q, k), rules["product_low"], rules["product_high"])
+        z = np.where(True if mask is None else mask, z, 0) + (0 if bias is None else bias)
+        z = np.clip(z, rules["score_low"], rules["score_high"])
+        terms = np.exp(rules["softmax_beta"] * (z - z.max(-1, keepdims=True, initial=-INF)))
+        weights = terms / terms.sum(-1, keepdims=True)
+        if rules.get("clears_nans"):
+            weights = np.where(np.isnan(weights), 0, weights)
+        y = np.einsum("hqk,hkd->hqd", weights, v)
+    return np.where(np.isinf(y), np.nan, y)
+
+
+def assert_follows(backend, case, rules, q, k, v, bias=None, mask=None):
+    y = np.full((case.heads, case.queries, case.value_depth), 7, np.float32)
+    tensors = {"input": q, "keys": k, "values": v, "bias": bias, "mask": mask, "output": y}
+    arrays = {role: np.ascontiguousarray(stored(x)) for role, x in tensors.items() if x is not None}
+    operands = [operand(role, tensors[role], array) for role, array in arrays.items()]
+    given = struct("es_chain_rules", **{**PLAIN, **rules})[0]
+    isa = constant(backend.replace("cpu-", "isa_"))
+    status, plan = create(case, operands, isa=isa, rules=given, mask_keeps_bias=mask is not None)
+    given.size = given.softmax_beta = given.product_high = 0  # the plan has a copy
+    workspace = np.full(lib.es_workspace_size(plan), 255, np.uint8)
+    assert (status, run(plan, operands, pointer(workspace))) == (0, 0), (case, rules)
+    wanted = chain(q, k, v, case.beta or case.depth**-0.5, bias, mask, rules)
+    bound = 0.3 * v.scale if all("int8" in each for each in case.types) else 5e-5
+    np.testing.assert_allclose(y, wanted, rtol=0, atol=bound, err_msg=f"{case} {rules}")
+    return y
+
+
+@pytest.mark.parametrize("types", TYPES)
+def test_both_ranges_hold_under_each_bias_and_mask(types, cpu_backend):
+    addends = [(None, None), ("full", None), ("blocks", None), ("padding", "full"), ("blocks", "blocks")]
+    shapes = itertools.cycle([(1, 70), (50, 256), (2, 600), (25, 131), (1, 128), (9, 3), (20, 577)])
+    for (bias, mask), rules, beta in itertools.product(addends, RULES, (None, -0.3)):
+        case = Case(*next(shapes), 19, 21, shared=1, types=types, zero_points=(3, -20, 9), beta=beta)
+        operands, options = replace(case, bias=bias, mask=mask).arguments()
+        assert_follows(cpu_backend, case, rules, *operands, options["bias"], options["mask"])
+
+
+@pytest.mark.parametrize("queries", [1, 50])
+@pytest.mark.parametrize("types", TYPES)
+def test_infinities_and_nan_spread_as_in_the_chain(queries, types, cpu_backend):
+    case = Case(queries, 200, types=types)
+    hidden = np.arange(200) // 64 == 1  # a whole block, which attention would skip if it could
+    places = [(index, (0, token, 3)) for index in (1, 2) for token in (5, 70, 199)]
+    places += [(0, (0, 0, 3)), (3, (0, 0, 5)), (3, (0, 0, 70)), (3, (0, 0))]
+    kinds = itertools.product(RULES[:3], (0, 1), (INF, -INF, np.nan), places)
+    masks = itertools.cycle([None, ~hidden, None, np.arange(200) % 5 > 0, None, None, None])
+    for rules, clears_nans, number, (index, place) in kinds:
+        tensors = [*case.arguments()[0], np.tile(np.where(hidden, -INF, 0).astype(np.float32), (2, queries, 1))]
+        if isinstance(tensors[index], np.ndarray):
+            tensors[index][place] = number
+            assert_follows(cpu_backend, case, {**rules, "clears_nans": clears_nans}, *tensors, next(masks))
+
+
+@pytest.mark.parametrize("queries", [1, 50])
+def test_the_ends_of_a_row(queries, cpu_backend):
+    case = Case(queries, 70)
+    q, k, v = case.arguments()[0]
+    lowest, nothing = np.full(70, np.finfo(np.float32).min), np.full(70, -INF, np.float32)
+    uniform = assert_follows(cpu_backend, case, {"softmax_beta": 2}, q, k, v, lowest)
+    assert np.allclose(uniform, v.mean(1, keepdims=True), atol=1e-5)
+    assert np.isnan(assert_follows(cpu_backend, case, {}, q, k, v, nothing)).all()
+    assert not assert_follows(cpu_backend, case, {"clears_nans": 1}, q, k, v, nothing).any()
+    assert not assert_follows(cpu_backend, case, {}, q, k[:, :0], v[:, :0]).any()
+
+    q[0, 0, 0], v[0, 69, 2] = np.nan, INF  # the cleared weight of 0 still meets that value
+    y = assert_follows(cpu_backend, case, {"clears_nans": 1}, q, k, v)
+    assert list(np.flatnonzero(y[0, 0])) == [2]
+
+
+def test_bad_rules():
+    case = Case(3, 5, 4, 2)
+    q, k, v = case.arguments()[0]
+    arrays = {"input": q, "keys": k, "values": v, "output": np.zeros((2, 3, 2), np.float32), "mask": np.ones(5, bool)}
+    operands = [operand(role, array) for role, array in arrays.items()]
+
+    def create_with(causal=0, **changes):
+        return create(case, operands, causal=causal, rules=struct("es_chain_rules", **{**PLAIN, **changes})[0])
+
+    for changes in (
+        {"product_low": 0, "product_high": 0},
+        {"score_low": 1, "score_high": -1},
+        {"score_low": np.nan},
+        {"softmax_beta": 0},
+        {"softmax_beta": -1},
+        {"causal": 1},
+    ):
+        assert create_with(**changes)[0] == lib.ES_ERROR_RULES, changes
+    assert create_with(size=8)[0] == lib.ES_ERROR_STRUCT_SIZE
+    plan = create_with()[1]
+    workspace = np.empty(lib.es_workspace_size(plan), np.uint8)
+    assert run(plan, operands, pointer(workspace)) == lib.ES_ERROR_RULES
+
+    rules = struct("es_chain_rules", **PLAIN)[0]
+    softmax = struct("es_descriptor", op=lib.ES_SOFTMAX, length=4, inner=1, beta=1, rules=rules)[0]
+    info = operands[0]["info"]
+    assert lib.es_plan_size(softmax, info, info, ffi.new("size_t *")) == lib.ES_ERROR_RULES
