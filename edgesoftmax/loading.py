@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .core.errors import ArgumentError, Error, ForeignOperatorError, MissingExtraError
+from .core.errors import ArgumentError, Error, MissingExtraError, SizeLimitError, UnreadableModelError
 from .core.model import Model
 from .core.profile import Profile
 from .core.tensor_info import TensorInfo
@@ -32,7 +32,7 @@ def load(
     """Make a Network, an .onnx file or a .tflite file ready to run.
 
     Each layer goes to the first of `backends` that takes it; the default is the cpu backend alone. An ONNX
-    model that is more than a head runs in ONNX Runtime with our operators, unless `optimize` is false.
+    model that is no head of ours runs in ONNX Runtime with our operators, unless `optimize` is false.
     `inputs` and `outputs` cut a head out of an ONNX model, as in `import_onnx`. `optimize` and
     `profile` apply to networks and ONNX, and `mode` to TFLite. So does `signature`, the key of the one
     that the model's `inputs` and `outputs` are to describe.
@@ -51,7 +51,9 @@ def load(
     if suffix == ".onnx":
         try:
             source = import_onnx(source, inputs=inputs, outputs=outputs)
-        except ForeignOperatorError as not_a_head:
+        except (UnreadableModelError, SizeLimitError):
+            raise
+        except ArgumentError as not_a_head:
             if inputs is not None or outputs is not None or profile:
                 raise
             return _load_whole(source, backends, threads, optimize, not_a_head)

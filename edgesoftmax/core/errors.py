@@ -12,8 +12,12 @@ class ArgumentError(Error, ValueError):
     """An argument, array or file is not acceptable. The message names it and the fix."""
 
 
-class ForeignOperatorError(ArgumentError):
-    """An ONNX model needs an operator that no head has."""
+class UnreadableModelError(ArgumentError):
+    """A model file is missing, damaged or too large to read."""
+
+
+class SizeLimitError(ArgumentError):
+    """A tensor would be past a limit that keeps a small file from taking all the memory."""
 
 
 class BackendError(Error, RuntimeError):

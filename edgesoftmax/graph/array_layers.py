@@ -18,7 +18,7 @@ from ..core.errors import ArgumentError
 from ..core.quantization import Quantization
 from .conversions import working_type
 from .layers import Layer
-from .sizes import Size, Varying, fixed
+from .sizes import Size, Varying, fixed, stretch
 from .tensor_type import TensorType
 
 INT16, UINT16 = as_dtype("int16"), as_dtype("uint16")
@@ -178,12 +178,14 @@ class Expand(ArrayLayer):
 
 @dataclass(frozen=True, eq=False)
 class Slice(ArrayLayer):
-    """Along an axis whose size varies, a slice must take all, or a fixed count from one end."""
+    """Along an axis whose size varies, a slice must go forward."""
 
     slices: tuple[slice, ...]
+    is_index: bool = False
+    """Whether it stands for one index, which must be inside the axis, where a slice stops at the end."""
 
     def infer(self, x: TensorType, *others: TensorType) -> TensorType:
-        sizes = tuple(map(_sliced_size, x.sizes, self.slices))
+        sizes = tuple(_sliced_size(size, taken, self.is_index) for size, taken in zip(x.sizes, self.slices))
         return TensorType(sizes, x.dtype, x.quantization if x.channel_axis is None else None)
 
     def compute(self, sources: Sequence[HostArray], out: HostArray) -> None:
@@ -251,15 +253,18 @@ def broadcast(shapes: Sequence[Sequence[Size]]) -> tuple[Size, ...]:
     return tuple(result)
 
 
-def _sliced_size(size: Size, taken: slice) -> Size:
+def _sliced_size(size: Size, taken: slice, is_index: bool) -> Size:
     if not isinstance(size, Varying):
         return len(range(size)[taken])
     start, stop, step = taken.start or 0, taken.stop, taken.step or 1
-    if step == 1 and stop is None and start <= 0:
-        return -start or size
-    if step == 1 and stop is not None and (start < 0) == (stop < 0):
-        return int(max(stop - start, 0))
-    raise ArgumentError("along an axis whose size varies, it may take only a fixed count of entries")
+    if step < 0:
+        raise ArgumentError("along an axis whose size varies, it may only go forward")
+    if (start, stop, step) == (0, None, 1):
+        return size
+    # The first or the last entry keeps a fixed size, so that it can be squeezed and can broadcast.
+    if is_index or (start, stop) in ((0, 1), (-1, None)):
+        return 1
+    return 0 if start == stop else stretch(size, start, stop, step)
 
 
 def _require_indices(indices: TensorType) -> None:

@@ -85,4 +85,4 @@ def blaming(kind: str, name: str) -> Iterator[None]:
     try:
         yield
     except ArgumentError as error:
-        raise ArgumentError(f"{kind} {name!r}: {error}") from error
+        raise type(error)(f"{kind} {name!r}: {error}") from error

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..core.dtypes import DType, is_float
-from ..core.errors import ArgumentError
+from ..core.errors import SizeLimitError
 from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo, quantization_of
 from .sizes import MAX_ELEMENTS, Size, Symbol, Varying, evaluate, fixed, product
@@ -27,7 +27,7 @@ class TensorType:
     def __post_init__(self) -> None:
         shape = [fixed(size) for size in self.sizes]
         if math.prod(size for size in shape if size) > MAX_ELEMENTS:
-            raise ArgumentError(f"shape {tuple(shape)} is past the limit of {MAX_ELEMENTS} elements")
+            raise SizeLimitError(f"shape {tuple(shape)} is past the limit of {MAX_ELEMENTS} elements")
         vars(self)["info"] = TensorInfo(shape, self.dtype, *(self.quantization or ()))
 
     @classmethod

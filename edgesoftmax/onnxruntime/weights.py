@@ -2,32 +2,16 @@
 
 from __future__ import annotations
 
-import math
-import re
 from collections.abc import Collection, Iterable, Iterator
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import onnx
 
-from ..core.errors import ArgumentError
-from ..formats.onnx.model_file import MAX_MODEL_BYTES, ModelFile
-from .graph import subgraphs_of
+from ..formats.onnx.model_file import MAX_MODEL_BYTES, External, ModelFile
+from .subgraphs import subgraphs_of
 
 _ALIGNMENT = 2**16  # so that any system can map a tensor
 _OVERHEAD = 64  # more than a tensor's bytes cost in tags and lengths
-
-
-class External(NamedTuple):
-    tensor: onnx.TensorProto
-    path: Path
-    offset: int
-    length: int
-
-    def read(self) -> bytes:
-        with self.path.open("rb") as file:
-            file.seek(self.offset)
-            return file.read(self.length)
 
 
 def find_externals(file: ModelFile) -> list[External]:
@@ -36,7 +20,7 @@ def find_externals(file: ModelFile) -> list[External]:
         *_graph_tensors(model.graph),
         *(each for function in model.functions for each in _node_tensors(function.node)),
     ]
-    return [_locate(file, tensor) for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
+    return [file.locate(tensor) for tensor in tensors if tensor.data_location == onnx.TensorProto.EXTERNAL]
 
 
 def fit_inside(model: onnx.ModelProto, externals: Collection[External]) -> bool:
@@ -60,25 +44,6 @@ def move_to(externals: Iterable[External], target: BinaryIO, location: str) -> N
         for key, value in {"location": location, "offset": target.tell(), "length": each.length}.items():
             each.tensor.external_data.add(key=key, value=str(value))
         target.write(each.read())
-
-
-def _locate(file: ModelFile, tensor: onnx.TensorProto) -> External:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    try:
-        path, offset = file.data_file(entries.get("location", "")), int(entries.get("offset", 0))
-        room = path.stat().st_size - offset
-        length = int(entries["length"]) if "length" in entries else min(room, _bytes_of(tensor))
-        if offset < 0 or not 0 <= length <= room:
-            raise ValueError(f"{entries['location']!r} is too short for it")
-    except (ValueError, KeyError, OSError, RuntimeError) as error:
-        raise ArgumentError(f"constant {tensor.name!r} cannot be read: {error}") from error
-    return External(tensor, path, offset, length)
-
-
-def _bytes_of(tensor: onnx.TensorProto) -> int:
-    packed = re.search(r"(?:INT|FLOAT)([24])(?!\d)", onnx.TensorProto.DataType.Name(tensor.data_type))
-    bits = int(packed[1]) if packed else 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-    return -(-math.prod(tensor.dims) * bits // 8)
 
 
 def _graph_tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:

@@ -43,8 +43,9 @@ def test_external_data_is_read_from_inside_the_folder_only(tmp_path):
     (folder / "link.bin").symlink_to(tmp_path / "outside.bin")
     (folder / "up").symlink_to(tmp_path)
 
-    path = with_external_constant(folder, "weights/c.bin", 4, length=4)
-    assert_same(es.load(path).run(sample(F32))["y"], 2 * sample(F32))
+    for length in 0, 4:
+        path = with_external_constant(folder, "weights/c.bin", 4, length=length)
+        assert_same(es.load(path).run(sample(F32))["y"], 2 * sample(F32))
     with pytest.raises(es.ArgumentError, match="pass the model's path"):
         es.import_onnx(onnx.load(path, load_external_data=False))
     for location in (

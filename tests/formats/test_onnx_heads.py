@@ -11,6 +11,7 @@ import torch
 from onnx import helper
 
 import edgesoftmax as es
+from edgesoftmax.graph.model import NetworkModel
 from tests.formats.onnx_models import make_model, node, run_in_onnxruntime
 from tests.graph.networks import F32, Q8, assert_close, assert_same, kinds, sample, stored
 
@@ -165,19 +166,92 @@ def test_only_the_last_token_is_dequantized(tmp_path):
         es.load(es.import_onnx(model)).run(np.zeros((1, 0, 10), np.int8))
 
 
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("start, stop", [(0, 9), (-9, 2**62), (2, 4), (1, 2**62), (0, -1), (-7, -3), (-3, 4), (6, 7)])
+def test_a_slice_stops_at_the_ends_of_an_axis_whose_size_varies(start, stop, step, tmp_path):
+    nodes = [node("Softmax", "x", "p"), node("Slice", "p,start,stop,axis,step", "y")]
+    model = make_model(nodes, (3, None, 10), start=[start], stop=[stop], axis=[1], step=[step])
+    for length in 0, 5, 12:
+        agree(model, {"x": np.tile(X, (1, 2, 1))[:, :length]}, ["slice", "softmax"], tmp_path)
+
+
+def test_the_size_of_a_slice_serves_where_its_values_do_not(tmp_path):
+    nodes = [
+        node("Flatten", "x", "rows", axis=2),
+        node("Slice", "rows,zero,nine", "first"),
+        node("Slice", "first,one,nine", "unread"),
+        node("Shape", "unread", "shape"),
+        node("Gather", "rows,zero", "row"),
+        node("Expand", "row,shape", "y"),
+    ]
+    model = make_model(nodes, (None, None, 10), zero=[0], one=[1], nine=[9])
+    for x in X, X[:2, :2]:
+        agree(model, {"x": x}, ["slice", "expand"], tmp_path)
+    assert isinstance(es.load(tmp_path / "again.onnx"), NetworkModel)
+
+
+def test_an_index_past_the_end_is_an_error_in_a_saved_network_too(tmp_path):
+    net = es.import_onnx(make_model([node("Gather", "x,four", "y")], four=np.int64(4)))
+    es.export_onnx(net, tmp_path / "again.onnx")
+    for source in net, tmp_path / "again.onnx":
+        with pytest.raises(es.ArgumentError, match="too short"):
+            es.load(source).run(X)
+
+
+P = node("Softmax", "x", "p")
+BEYOND_A_HEAD = {
+    "concat": make_model([P, node("Concat", "p,x", "y", axis=1)]),
+    "concat of a large constant": make_model([P, node("Concat", "c,p", "y", axis=0)], c=np.ones((20, 6, 10), "f")),
+    "cast": make_model([P, node("Mul", "p,c", "z"), node("Cast", "z", "y", to=6)], c=np.float32(100)),
+    "blocks": make_model(
+        [P, node("QuantizeLinear", "p,s", "y", axis=2, block_size=5)], opset=21, s=np.full((3, 6, 2), 0.01, "f")
+    ),
+    "4 bits": make_model(
+        [P, node("QuantizeLinear", "p,s", "q", output_dtype=21), node("DequantizeLinear", "q,s", "y")],
+        opset=21,
+        s=np.float32(0.05),
+    ),
+    "no rank": make_model([node("Softmax", "x", "y")], None),
+    "a shape": make_model([P, node("Shape", "p", "y")]),
+    "backward": make_model([P, node("Slice", "p,last,end,zero,last", "y")], last=[-1], end=[-9], zero=[0]),
+    "by zero": make_model([P, node("Div", "p,c", "y")], c=np.float32(0)),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_A_HEAD)
+def test_onnx_runtime_runs_a_head_that_we_cannot(name, tmp_path):
+    onnx.save(BEYOND_A_HEAD[name], tmp_path / "head.onnx")
+    model = es.load(tmp_path / "head.onnx")
+    assert "ONNX Runtime" in model.explain()
+    assert_close(model.run(X)["y"], run_in_onnxruntime(BEYOND_A_HEAD[name], {"x": X})["y"])
+
+
+@pytest.mark.parametrize("first", ["node", "initializer"])
+def test_the_last_of_two_constants_with_one_name_holds(first, tmp_path):
+    two, three = (helper.make_node("Constant", [], ["c"], value_float=value) for value in (2.0, 3.0))
+    nodes = [node("Mul", "x,c", "z"), three, node("Softmax", "z", "y")]
+    model = make_model([two, *nodes]) if first == "node" else make_model(nodes, c=np.float32(2))
+    agree(model, {"x": X}, ["softmax"], tmp_path)
+
+
+def test_the_type_at_a_cut_is_found_among_nodes_out_of_order():
+    model = make_model([node("Softmax", "b", "y"), node("Sin", "a", "b"), node("Relu", "x", "a")])
+    assert es.import_onnx(model, inputs=["b"]).inputs["b"].shape == (None, 6, 10)
+
+
 def test_following_the_hints_ends_in_a_head():
     nodes = [
         node("Relu", "x", "a"),
         node("Sin", "x", "b"),
         node("Add", "a,b", "c"),
-        node("Slice", "c,one,end,one", "z"),  # refused, since the size of that axis varies
+        node("Slice", "c,one,end,one,end", "z"),  # refused, since it goes backward along a size that varies
         node("Tanh", "x", "d"),
         node("ReduceMax", "d,one", "e"),
         node("Sub", "z,e", "f"),
         node("Softmax", "f", "p"),
         node("Cos", "p", "y"),
     ]
-    model, cuts = make_model(nodes, (2, None, 10), one=[1], end=[2**62]), [{}]
+    model, cuts = make_model(nodes, (2, None, 10), one=[1], end=[-(2**62)]), [{}]
     for _ in nodes:
         try:
             net = es.import_onnx(model, **cuts[-1])

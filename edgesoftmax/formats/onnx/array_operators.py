@@ -129,7 +129,7 @@ def _gather(node: Node) -> Any:
         return add_layer(node.network, layers.Gather(constants, axis), node.name, *sources)
     # One index is a slice, which the optimiser can move.
     x, (index,) = node.tensor(), node.integers(1)
-    taken = _sliced(node, x, {axis: slice(index, index + 1 or None)})
+    taken = _sliced(node, x, {axis: slice(index, index + 1 or None)}, is_index=True)
     if taken.type.sizes[axis] != 1:
         raise ArgumentError(f"its index {index} is outside axis {axis} of {x.type}")
     sizes = x.type.sizes
@@ -170,8 +170,8 @@ def _slice_along(node: Node, starts: list[int], ends: list[Any], axes: Any, step
     return folding.settled(x[tuple(slices.get(axis, slice(None)) for axis in range(x.ndim))])
 
 
-def _sliced(node: Node, x: Tensor, slices: dict[int, slice]) -> Tensor:
-    layer = layers.Slice(tuple(slices.get(axis, slice(None)) for axis in range(x.type.rank)))
+def _sliced(node: Node, x: Tensor, slices: dict[int, slice], is_index: bool = False) -> Tensor:
+    layer = layers.Slice(tuple(slices.get(axis, slice(None)) for axis in range(x.type.rank)), is_index)
     return add_layer(node.network, layer, node.name, x)
 
 

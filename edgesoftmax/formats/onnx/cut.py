@@ -8,7 +8,7 @@ from typing import Any
 
 import onnx
 
-from ...core.errors import ArgumentError, ForeignOperatorError
+from ...core.errors import ArgumentError, UnreadableModelError
 from .model_file import ModelFile, domain_of
 from .registry import CONVERTERS, find_converter, name_of_node
 
@@ -36,20 +36,20 @@ def nodes_between(file: ModelFile, starts: Collection[str], outputs: Sequence[st
         if name in done:
             pending.pop()
         elif node is None:
-            raise ArgumentError(f"the model reads the tensor {name!r}, but nothing gives it; it is damaged")
+            raise UnreadableModelError(f"the model reads the tensor {name!r}, but nothing gives it; it is damaged")
         elif name in open_names:
             ordered.append(node)
             done.update(node.output)
         else:
             if find_converter(node, file) is None:
-                raise ForeignOperatorError(
+                raise ArgumentError(
                     f"the operator {node.op_type!r} of node {name_of_node(node)!r} is not supported: "
                     f"edgesoftmax runs the softmax family and its glue{advice(file, starts, outputs, node)}"
                 )
             open_names.add(name)
             waiting = [source for source in node.input if source not in done]
             if open_names.intersection(waiting):
-                raise ArgumentError(f"the model has a cycle through node {name_of_node(node)!r}; it is damaged")
+                raise UnreadableModelError(f"the model has a cycle through node {name_of_node(node)!r}; it is damaged")
             pending += waiting[::-1]
     return ordered
 

@@ -24,7 +24,7 @@ from ...graph import array_layers, layers
 from ...graph.conversions import working_type
 from ...graph.network import MAX_LAYERS
 from ...graph.planned import Planned, Result
-from ...graph.sizes import Varying, product
+from ...graph.sizes import Stretch, Varying, product
 from ...graph.structure import Graph, Tensor, blaming
 from . import own_domain
 from .dtypes import code_of
@@ -75,7 +75,7 @@ def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
 
 def _size_name(size: Varying) -> str | None:
     symbol = size.powers[0][0]
-    return "{}_{}".format(*symbol) if size == Varying.of(symbol) else None
+    return "{}_{}".format(*symbol) if size == Varying.of(symbol) and not isinstance(symbol, Stretch) else None
 
 
 @singledispatch
@@ -151,12 +151,11 @@ def _expand(layer: array_layers.Expand, tensor: Tensor, writer: Writer, x: str) 
 
 @_write.register
 def _slice(layer: array_layers.Slice, tensor: Tensor, writer: Writer, x: str) -> str:
-    taken = [
-        (each.start or 0, 2**63 - 1 if each.stop is None else each.stop, axis, each.step or 1)
-        for axis, each in enumerate(layer.slices)
-        if each != slice(None)
-    ]
-    return writer.node("Slice", x, *map(writer.constant, zip(*taken)), main=True) if taken else x
+    taken = {axis: each for axis, each in enumerate(layer.slices) if each != slice(None)}
+    if layer.is_index:
+        ((axis, index),) = taken.items()
+        return writer.node("Gather", x, writer.constant([index.start]), axis=axis, main=True)
+    return writer.sliced(x, taken, main=True) if taken else x
 
 
 @_write.register

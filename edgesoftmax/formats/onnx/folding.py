@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import HostArray
-from ...core.errors import ArgumentError
+from ...core.errors import ArgumentError, SizeLimitError
 from ...graph.array_layers import FUNCTIONS
 from ...graph.sizes import Size, Varying, quotient
 from .registry import MAX_FOLDED_ELEMENTS, Node, converts
@@ -42,7 +42,7 @@ def settled(values: Any) -> HostArray:
         return array
     known = [size for size in array.flat if not isinstance(size, Varying)]
     if not all(-(2**63) <= size < 2**63 for size in known):  # objects do not wrap, so squaring them would never end
-        raise ArgumentError("its result is past the limit of int64")
+        raise SizeLimitError("its result is past the limit of int64")
     return array.astype(np.int64) if len(known) == array.size else array
 
 
@@ -76,6 +76,8 @@ def fold_gather(node: Node) -> HostArray:
 
 @converts("Concat", since=4)
 def _concat(node: Node) -> HostArray:
+    if not all(isinstance(value, np.ndarray) for value in node.values):
+        raise ArgumentError("it may join only constants and shapes")
     parts, axis = [node.small(position) for position in range(len(node.values))], node.attribute("axis")
     _refuse_large(sum(part.size for part in parts))
     with folding():
@@ -114,4 +116,4 @@ def _equal_sizes(left: Size, right: Size) -> bool:
 
 def _refuse_large(elements: int) -> None:
     if elements > MAX_FOLDED_ELEMENTS:
-        raise ArgumentError(f"its result is past the limit of {MAX_FOLDED_ELEMENTS} elements")
+        raise SizeLimitError(f"its result is past the limit of {MAX_FOLDED_ELEMENTS} elements")

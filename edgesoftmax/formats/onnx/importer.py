@@ -45,7 +45,7 @@ def import_network(file: ModelFile, inputs: Any, outputs: Any) -> Network:
         try:
             importer.convert(node)
         except ArgumentError as error:
-            raise ArgumentError(f"{error}{advice(file, starts, ends, node)}") from error
+            raise type(error)(f"{error}{advice(file, starts, ends, node)}") from error
     for name in ends:
         importer.add_output(name)
     return importer.network

@@ -14,7 +14,7 @@ from ...core.errors import ArgumentError
 from ...core.tensor_info import Shape, TensorInfo
 from ...graph.structure import blaming
 from .dtypes import dtype_of
-from .model_file import ModelFile, domain_of
+from .model_file import ModelFile, domain_of, in_running_order
 from .registry import MAX_FOLDED_ELEMENTS
 
 Types = dict[str, onnx.TypeProto]
@@ -27,7 +27,7 @@ def input_infos(file: ModelFile, names: Iterable[str], given: Mapping[str, Any])
     """From the caller's shapes and TensorInfos, the model's declarations, or else ONNX's own inference."""
     graph = file.graph
     types = {value.name: value.type for value in (*graph.value_info, *graph.output, *graph.input)}
-    uninferred = iter(graph.node)
+    uninferred = _nodes_in_order(graph)
     constants = {name: tensor for name, tensor in file.initializers.items() if _is_small(tensor)}
     for name, tensor in file.initializers.items():
         types[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims[: MAX_RANK + 1])
@@ -41,6 +41,11 @@ def input_infos(file: ModelFile, names: Iterable[str], given: Mapping[str, Any])
         with blaming("input", name):
             info = _info(name, types.get(name), choice, given)
         yield name, info
+
+
+def _nodes_in_order(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """They are sorted only once the first is needed."""
+    yield from in_running_order(graph.node)
 
 
 def _info(name: str, known: Any, shape: Shape | None, given: Mapping[str, Any]) -> TensorInfo:

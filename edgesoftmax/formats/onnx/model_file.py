@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import graphlib
 import math
 import os
+import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -14,12 +17,24 @@ from onnx import numpy_helper
 
 from ...core.arguments import MAX_RANK
 from ...core.arrays import HostArray
-from ...core.errors import ArgumentError
+from ...core.errors import ArgumentError, UnreadableModelError
 from .dtypes import dtype_of
 
 MAX_MODEL_BYTES = 2**31 - 1  # protobuf's own limit; it also bounds all the constants that a head reads
 MAX_NODES = 1_000_000
 PRODUCER = "edgesoftmax"
+
+
+class External(NamedTuple):
+    tensor: onnx.TensorProto
+    path: Path
+    offset: int
+    length: int
+
+    def read(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.offset)
+            return file.read(self.length)
 
 
 class ModelFile:
@@ -30,18 +45,21 @@ class ModelFile:
         self._path = path and path.parent.resolve() / path.name
         self._bytes_left = MAX_MODEL_BYTES
         if not self.graph.output or not model.opset_import:
-            raise ArgumentError("the model lacks its outputs or its opset; it is cut off, or is not ONNX")
+            raise UnreadableModelError("the model lacks its outputs or its opset; it is cut off, or is not ONNX")
         if len(self.graph.node) > MAX_NODES:
-            raise ArgumentError(f"the model has {len(self.graph.node)} nodes; the limit is {MAX_NODES}")
+            raise UnreadableModelError(f"the model has {len(self.graph.node)} nodes; the limit is {MAX_NODES}")
         self.opsets = {domain_of(entry): entry.version for entry in model.opset_import}
         self.initializers = {tensor.name: tensor for tensor in self.graph.initializer}
         self.inputs = [value.name for value in self.graph.input if value.name not in self.initializers]
         self.producers: dict[str, onnx.NodeProto] = {}
-        given = {*self.inputs, *self.initializers}
+        given = set(self.inputs)
         for node in self.graph.node:
             for name in filter(None, node.output):
-                if name in self.producers or name in given:
-                    raise ArgumentError(f"the model defines the tensor {name!r} twice; it is damaged")
+                earlier = self.producers.get(name)
+                if _is_constant(node) and name not in given and (earlier is None or _is_constant(earlier)):
+                    self.initializers.pop(name, None)  # ONNX Runtime takes the last of two constants with one name
+                elif earlier is not None or name in given or name in self.initializers:
+                    raise UnreadableModelError(f"the model defines the tensor {name!r} twice; it is damaged")
                 self.producers[name] = node
 
     @classmethod
@@ -54,47 +72,70 @@ class ModelFile:
         try:
             size = path.stat().st_size
             if size > MAX_MODEL_BYTES:
-                raise ArgumentError(f"{path} has {size} bytes; the limit is {MAX_MODEL_BYTES}, so use external data")
+                raise UnreadableModelError(
+                    f"{path} has {size} bytes; the limit is {MAX_MODEL_BYTES}, so use external data"
+                )
             with path.open("rb") as file:
                 return cls(onnx.ModelProto.FromString(file.read(size)), path)
         except OSError as error:
-            raise ArgumentError(f"cannot read {path}: {error.strerror}") from error
+            raise UnreadableModelError(f"cannot read {path}: {error.strerror}") from error
         except (DecodeError, UnicodeDecodeError) as error:
-            raise ArgumentError(f"{path} is cut off, or is not an ONNX model") from error
+            raise UnreadableModelError(f"{path} is cut off, or is not an ONNX model") from error
 
     def read(self, tensor: onnx.TensorProto) -> HostArray:
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims[: MAX_RANK + 1])
         size = math.prod(shape) * dtype.itemsize
         if len(shape) > MAX_RANK or min(shape, default=0) < 0 or size > self._bytes_left:
-            raise ArgumentError(
+            raise UnreadableModelError(
                 f"constant {tensor.name!r} claims the shape {shape}; "
                 f"the limits are rank {MAX_RANK}, and {MAX_MODEL_BYTES} bytes of constants in all"
             )
         self._bytes_left -= size
+        external = self.locate(tensor) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
         try:
-            if tensor.data_location == onnx.TensorProto.EXTERNAL:
-                content = self._read_external({entry.key: entry.value for entry in tensor.external_data}, size)
+            if external:
+                content = external.read()
                 tensor = onnx.TensorProto(name=tensor.name, dims=shape, data_type=tensor.data_type, raw_data=content)
             return np.asarray(numpy_helper.to_array(tensor))
         except (ValueError, TypeError, OSError, RuntimeError) as error:
-            raise ArgumentError(f"constant {tensor.name!r} of shape {shape} cannot be read: {error}") from error
+            raise UnreadableModelError(f"constant {tensor.name!r} of shape {shape} cannot be read: {error}") from error
 
-    def data_file(self, location: str) -> Path:
-        """The file that a constant's external data names. Raises ValueError for one that it may not name."""
-        if self._path is None:
-            raise ValueError("its data is in another file; pass the model's path")
-        return _data_file(self._path, location)
+    def locate(self, tensor: onnx.TensorProto) -> External:
+        """Where a constant's external data lies."""
+        entries = {entry.key: entry.value for entry in tensor.external_data}
+        try:
+            if self._path is None:
+                raise ValueError("its data is in another file; pass the model's path")
+            location, offset, size = entries.get("location", ""), int(entries.get("offset", 0)), _bytes_of(tensor)
+            path = _data_file(self._path, location)
+            if int(entries.get("length", 0)) not in (0, size):  # to ONNX Runtime, 0 means that none is given
+                raise ValueError(f"it takes {size} bytes, but its length is given as {entries['length']}")
+            if size < 0 or not 0 <= offset <= path.stat().st_size - size:
+                raise ValueError(f"{location!r} is too short for it")
+        except (ValueError, KeyError, OSError, RuntimeError) as error:
+            raise UnreadableModelError(f"constant {tensor.name!r} cannot be read: {error}") from error
+        return External(tensor, path, offset, size)
 
-    def _read_external(self, entries: dict[str, str], size: int) -> bytes:
-        location, offset = entries.get("location", ""), int(entries.get("offset", 0))
-        path = self.data_file(location)
-        if int(entries.get("length", size)) != size:
-            raise ValueError(f"it takes {size} bytes, but its length is given as {entries['length']}")
-        if not 0 <= offset <= path.stat().st_size - size:
-            raise ValueError(f"{location!r} is too short for it")
-        with path.open("rb") as file:
-            file.seek(offset)
-            return file.read(size)
+
+def in_running_order(nodes: Sequence[onnx.NodeProto]) -> list[onnx.NodeProto]:
+    """Each after those whose outputs it reads. ONNX asks for that order, but ONNX Runtime takes any."""
+    writers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    sources = {index: [writers[name] for name in nodes[index].input if name in writers] for index in writers.values()}
+    try:
+        return [nodes[index] for index in graphlib.TopologicalSorter(sources).static_order()]
+    except graphlib.CycleError as error:
+        name = next(filter(None, nodes[error.args[1][0]].output))
+        raise UnreadableModelError(f"the model has a cycle through the tensor {name!r}; it is damaged") from error
+
+
+def _is_constant(node: onnx.NodeProto) -> bool:
+    return node.op_type == "Constant" and not domain_of(node)
+
+
+def _bytes_of(tensor: onnx.TensorProto) -> int:
+    packed = re.search(r"(?:INT|FLOAT)([246])(?!\d)", onnx.TensorProto.DataType.Name(tensor.data_type))
+    bits = int(packed[1]) if packed else 8 * onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+    return -(-math.prod(tensor.dims) * bits // 8)
 
 
 def _data_file(model: Path, location: str) -> Path:

@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 
 from ...core.arrays import HostArray
-from ...core.errors import ArgumentError
+from ...core.errors import ArgumentError, SizeLimitError
 from ...graph.network import Network
 from ...graph.structure import Tensor
 from . import exact_numbers
@@ -72,7 +72,7 @@ class Node:
         """Also for a view that repeats a constant, since a later step may expand it."""
         self.budget.elements -= value.size
         if self.budget.elements < 0:
-            raise ArgumentError(f"the head makes constants past the limit of {MAX_CONVERTED_ELEMENTS} elements")
+            raise SizeLimitError(f"the head makes constants past the limit of {MAX_CONVERTED_ELEMENTS} elements")
         return value
 
     def integers(self, position: int) -> list[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from ...core.dtypes import FLOAT32, INT64, DType
 from ...core.errors import ArgumentError
-from ...graph.sizes import Size, Varying
+from ...graph.sizes import Size, Stretch, Symbol, Varying
 from ...graph.tensor_type import TensorType
 from . import exact_numbers
 from .dtypes import code_of
@@ -87,6 +87,13 @@ class Writer:
             return self.node("Reshape", x, self.constant([0 if isinstance(size, Varying) else size for size in after]))
         return self.node("Reshape", x, self.shape(after), allowzero=1)
 
+    def sliced(self, x: str, slices: Mapping[int, slice], *, main: bool = False) -> str:
+        bounds = [
+            (each.start or 0, 2**63 - 1 if each.stop is None else each.stop, axis, each.step or 1)
+            for axis, each in slices.items()
+        ]
+        return self.node("Slice", x, *map(self.constant, zip(*bounds)), main=main)
+
     def shape(self, sizes: Sequence[Size]) -> str:
         return self.node("Concat", *map(self._size, sizes), axis=0) if sizes else self.constant([])
 
@@ -94,12 +101,20 @@ class Writer:
         if not isinstance(size, Varying):
             return self.constant([size])
         result = self.constant([size.factor.numerator])
-        for (name, axis), power in sorted(size.powers, key=lambda entry: -entry[1]):  # divide last, to stay whole
-            length = self.node("Shape", name, start=axis, end=axis + 1)
+        for base, power in sorted(size.powers, key=lambda entry: -entry[1]):  # divide last, to stay whole
+            length = self._length(base)
             for _ in range(abs(power)):
                 result = self.node("Mul" if power > 0 else "Div", result, length)
         denominator = size.factor.denominator
         return result if denominator == 1 else self.node("Div", result, self.constant([denominator]))
+
+    def _length(self, base: Symbol | Stretch) -> str:
+        """That of a stretch comes from slicing an empty tensor, which costs nothing."""
+        if not isinstance(base, Stretch):
+            return self.node("Shape", base[0], start=base[1], end=base[1] + 1)
+        name, axis = next(each for each in base.of.bases() if not isinstance(each, Stretch))
+        empty = self.node("Reshape", self.sliced(name, {axis: slice(0, 0)}), self.shape([0, base.of]), allowzero=1)
+        return self.node("Shape", self.sliced(empty, {1: slice(base.start, base.stop, base.step)}), start=1)
 
     def _cast(self, x: str, source: DType, result: DType) -> str:
         return x if source == result else self.node("Cast", x, to=code_of(result))
