@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from onnx import helper
 
-from .chains import ADDENDS, MAX_LINKS, SCALES, Chain, Link, NotFused, changes_nothing, factor_of
+from .chains import Chain, NotFused
 from .graph import Graph, Node, Steps
-from .library import DOMAIN, MAX_RANK, VERSION
+from .library import MAX_RANK
 from .operands import Operand, find_operands
+from .ranges import check_weights_range
+from .scores import Scores
 
 MAX_DEPTH = 512
 # With this few queries and this many keys, copying a transposed k or v costs more than fusing gains.
@@ -18,20 +18,19 @@ FEW_QUERIES, MANY_KEYS = 8, 128
 
 def fuse(graph: Graph, chain: Chain) -> str:
     """Returns what the new node does, or raises NotFused."""
-    second_product = chain.links[-1].node
+    second_product = chain.after[-1].node
     operands = dict(zip("qkv", find_operands(graph, chain.first_product, second_product)))
     _check_sizes(graph, chain, operands)
-    nodes: list[Node] = []
-    scores = _Scores(graph, nodes, operands["q"].factor * operands["k"].factor)
-    for link in chain.links:
-        if link.node.op == "Softmax":
-            break
+    scores = Scores(graph, operands["q"].factor * operands["k"].factor)
+    for link in chain.before:
         scores.apply(link)
-    if not 1e-29 <= abs(scores.beta) <= 1e29:
-        raise NotFused(f"its scale, {scores.beta:g}, is out of range")
+    _check_bias_rank(graph, scores)
+    for node, _ in chain.after:
+        if node.op == "QuantizeLinear":
+            check_weights_range(graph, node)
 
-    inputs = []
-    attributes: dict[str, Any] = {"beta": scores.beta, "version": VERSION}
+    nodes, inputs = list(scores.nodes), []
+    attributes = scores.attributes() | ({"clears_nans": 1} if _clears_nans(chain) else {})
     for name, operand in operands.items():
         own = operand.nodes(graph)
         nodes += own
@@ -42,7 +41,7 @@ def fuse(graph: Graph, chain: Chain) -> str:
     transpose = _find_last_transpose(graph, second_product)
     last = transpose or second_product
     attributes |= {"y_axes": transpose.attribute("perm")} if transpose else {}
-    nodes.append(graph.new_node(f"{DOMAIN}.Attention", inputs, *last.outputs, **attributes))
+    nodes.append(graph.new_own_node("Attention", inputs, last.outputs[0], **attributes))
     _check_unread(graph, chain, last, nodes)
     graph.replace(last, nodes)
 
@@ -53,56 +52,25 @@ def fuse(graph: Graph, chain: Chain) -> str:
     return f"{' and '.join(dict.fromkeys(types))} attention{addends}"
 
 
-class _Scores:
-    """The scores so far, as beta * q * k where `mask` holds, plus `bias`. What computes those two joins `nodes`."""
+def _clears_nans(chain: Chain) -> bool:
+    """The runtime quantizes NaN to the lowest integer, so a pair round the weights is a guard too."""
+    return any(node.op in ("Where", "QuantizeLinear") for node, _ in chain.after)
 
-    def __init__(self, graph: Graph, nodes: list[Node], beta: float) -> None:
-        self._graph, self._nodes = graph, nodes
-        self.beta, self.bias, self.mask = beta, "", ""
 
-    def apply(self, link: Link) -> None:
-        """The bias is what the chain makes of a score of 0."""
-        node, source = link
-        if node.op in SCALES:
-            self.beta *= factor_of(self._graph, link) or 0
-        if node.op not in ADDENDS and not (node.op in SCALES and self.bias):
-            return
-        position = node.inputs.index(source)
-        inputs = [name if node.op in SCALES else self._unexpanded(name, source) for name in node.inputs]
-        if node.op == "Add" and not self.bias:
-            self.bias = inputs[1 - position]
-            return
-        inputs[position] = self.bias or self._emit(self._graph.new_constant(0, "float32"))
-        self.bias = self._emit(self._graph.new_node(node.op, inputs))
-        if node.op == "Where":
-            kept = inputs[0] if position == 1 else self._emit(self._graph.new_node("Not", inputs[:1]))
-            self.mask = self._emit(self._graph.new_node("And", [self.mask, kept])) if self.mask else kept
-
-    def _unexpanded(self, name: str, scores: str) -> str:
-        """Attention broadcasts by itself, and an Expand to the scores' shape would need the scores."""
-        shapes, start = self._graph.facts.shapes, name
-        for _ in range(MAX_LINKS):
-            node = self._graph.producers.get(name)
-            if node and node.op == "Expand" and scores in shapes and shapes.get(name) == shapes[scores]:
-                return node.inputs[0]
-            if not node or not changes_nothing(self._graph, node):
-                break
-            name = node.inputs[0]
-        return start
-
-    def _emit(self, node: Node) -> str:
-        self._nodes.append(node)
-        return node.outputs[0]
+def _check_bias_rank(graph: Graph, scores: Scores) -> None:
+    for name in scores.operands:
+        if name not in graph.facts.shapes or len(graph.facts.shapes[name]) > MAX_RANK:
+            raise NotFused(f"{name} is not known to have at most {MAX_RANK} axes")
 
 
 def _check_sizes(graph: Graph, chain: Chain, operands: dict[str, Operand]) -> None:
-    q, k, v = (graph.facts.shapes[name] for name in (*chain.first_product.inputs, chain.links[-1].node.inputs[1]))
+    q, k, v = (graph.facts.shapes[name] for name in (*chain.first_product.inputs, chain.after[-1].node.inputs[1]))
     for depth in q[-1] if isinstance(q[-1], int) else k[-2], v[-1]:
         if not isinstance(depth, int):
             raise NotFused("its depth is not known before a run")
         if not 1 <= depth <= MAX_DEPTH:
             raise NotFused(f"its depth is {depth}, and attention takes 1 to {MAX_DEPTH}")
-    if max(map(len, (q, k, v, graph.facts.shapes.get(chain.links[-1].source, ())))) > MAX_RANK:
+    if max(map(len, (q, k, v))) > MAX_RANK:
         raise NotFused(f"it has more than {MAX_RANK} axes")
     is_copied = any(not each.steps and each.axes[-1] != len(each.axes) - 1 for each in (operands["k"], operands["v"]))
     few_queries = isinstance(q[-2], int) and q[-2] <= FEW_QUERIES
@@ -140,7 +108,7 @@ def _is_rounded(graph: Graph, name: str, steps: Steps, *, may_reshape: bool = Tr
 
 def _check_unread(graph: Graph, chain: Chain, last: Node, nodes: list[Node]) -> None:
     gone = graph.unneeded_without(last, {name for node in nodes for name in node.reads})
-    for _, name in reversed(chain.links):
+    for _, name in reversed([*chain.before, *chain.after]):
         if graph.producers[name] not in gone:
             readers = [f"{node.label} also reads" for node in graph.readers(name) if node not in gone]
             raise NotFused(f"{readers[0] if readers else 'the model needs'} {name}, which attention never stores")

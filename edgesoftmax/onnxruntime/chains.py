@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
-from .graph import Graph, Node, Steps
+from .graph import Graph, Node
 
 MAX_LINKS = 32  # on each side of the softmax
 
 RESHAPES = ("Reshape", "Flatten")
 SCALES = ("Mul", "Div")
 ADDENDS = ("Add", "Sub", "Where")
-_ROUNDINGS = ("QuantizeLinear", "DequantizeLinear")
+CLIPS = ("Clip", "Relu")
+ROUNDINGS = ("QuantizeLinear", "DequantizeLinear")
 
 
 class NotFused(Exception):
@@ -32,8 +30,10 @@ class Link(NamedTuple):
 
 class Chain(NamedTuple):
     first_product: Node
-    links: list[Link]
-    """From after the first product to the second, which is the last."""
+    before: list[Link]
+    """From after the first product to before the softmax."""
+    after: list[Link]
+    """From the softmax to the second product."""
 
 
 def find_chain(graph: Graph, softmax: Node) -> Chain | None:
@@ -43,13 +43,14 @@ def find_chain(graph: Graph, softmax: Node) -> Chain | None:
     if before is None and after is None:
         return None
     if before is None:
-        raise NotFused("its scores do not come from a MatMul through scales, masks and reshapes alone")
+        raise NotFused("its scores do not come from a MatMul through scales, masks, clips and reshapes alone")
     if after is None:
         raise NotFused("its weights do not go straight into a MatMul")
-    links = [*before, Link(softmax, softmax.inputs[0]), *after]
+    after = [Link(softmax, softmax.inputs[0]), *after]
+    links = [*before, *after]
     _check_rows(graph, links)
-    _check_roundings(graph, before, after)
-    return Chain(graph.producers[links[0].source], links)
+    _check_roundings(graph, links)
+    return Chain(graph.producers[links[0].source], before, after)
 
 
 def is_along_last_axis(graph: Graph, softmax: Node, opset: int) -> bool:
@@ -77,7 +78,7 @@ def changes_nothing(graph: Graph, node: Node) -> bool:
 
 def _passes_on(graph: Graph, link: Link) -> bool:
     node, source = link
-    is_plain = node.op in (*RESHAPES, *_ROUNDINGS, "Cast", "Identity")  # the types are checked later
+    is_plain = node.op in (*RESHAPES, *ROUNDINGS, "Cast", "Identity")  # the types are checked later
     return is_plain and node.inputs[0] == source
 
 
@@ -88,9 +89,9 @@ def _links_from_product(graph: Graph, name: str, most: int, seen: set[str]) -> l
     if node.op == "MatMul":
         return []
     seen.add(name)
-    sources = node.inputs[1:] if node.op == "Where" else node.inputs[:1] if node.op == "Sub" else node.inputs
+    sources = node.inputs[1:] if node.op == "Where" else node.inputs[:1] if node.op in ("Sub", *CLIPS) else node.inputs
     for link in (Link(node, source) for source in sources):
-        if node.op in ADDENDS or _passes_on(graph, link) or factor_of(graph, link):
+        if node.op in (*ADDENDS, *CLIPS) or _passes_on(graph, link) or factor_of(graph, link):
             earlier = _links_from_product(graph, link.source, most - 1, seen)
             if earlier is not None:
                 return [*earlier, link]
@@ -112,7 +113,7 @@ def _links_to_product(graph: Graph, name: str, most: int, seen: set[str]) -> lis
 
 
 def _clears_nans(graph: Graph, link: Link) -> bool:
-    """PyTorch's way to give a query without keys 0, which attention does by itself."""
+    """PyTorch's way to give a query without keys 0."""
     node, source = link
     if node.op != "Where" or node.inputs[2] != source or graph.facts.number(node.inputs[1]) != 0:
         return False
@@ -134,40 +135,14 @@ def _check_rows(graph: Graph, links: list[Link]) -> None:
             unshaped = unshaped if node.op == "Softmax" else None
 
 
-def _check_roundings(graph: Graph, before: list[Link], after: list[Link]) -> None:
-    """Fusing drops each Q/DQ pair, so a pair must do no more than round."""
-    for links in before, after:
-        for first, second in _rounding_pairs(links):
-            steps = graph.steps(first)
-            if second is None or steps is None or steps != graph.steps(second):
+def _check_roundings(graph: Graph, links: list[Link]) -> None:
+    """Fusing drops each Q/DQ pair, so a pair must do no more than round and saturate."""
+    nodes = (link.node for link in links)
+    for first in nodes:
+        if first.op in ROUNDINGS:
+            second, steps = next(nodes), graph.steps(first)
+            if (first.op, second.op) != ROUNDINGS or steps is None or steps != graph.steps(second):
                 raise NotFused(f"{first.label} is not half of a Q/DQ pair with one constant scale")
-            if links is before and (hidden := _may_stand_for(steps)):
-                raise NotFused(f"the range of {first.label} may stand for a {hidden} that the quantizer dropped")
-    for node, source in [*before, *after]:
+    for node, source in links:
         if node.op != "DequantizeLinear" and graph.facts.types.get(source) != TensorProto.FLOAT:
             raise NotFused(f"{source} is not known to be float32")
-
-
-def _may_stand_for(steps: Steps) -> str | None:
-    """A range that was measured on scores is not a round number, and neither is a scale that was derived from one."""
-    dtype = helper.tensor_dtype_to_np_dtype(steps.type)
-    if dtype.kind not in "iu":
-        return None
-    limits = np.iinfo(dtype)
-    if steps.zero_point == limits.min:
-        return "Relu"
-    width = steps.scale * (limits.max - limits.min)
-    return "Clip" if _is_round(width) and not _is_round(steps.scale) else None
-
-
-def _is_round(number: float) -> bool:
-    return math.isclose(number, float(f"{number:.3g}"), rel_tol=2e-7)
-
-
-def _rounding_pairs(links: list[Link]) -> Iterator[tuple[Node, Node | None]]:
-    nodes = iter(link.node for link in links)
-    for node in nodes:
-        if node.op in _ROUNDINGS:
-            second = next(nodes, None)
-            is_pair = second is not None and (node.op, second.op) == _ROUNDINGS
-            yield node, second if is_pair else None

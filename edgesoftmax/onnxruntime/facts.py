@@ -18,7 +18,8 @@ from onnx import helper, numpy_helper
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError
 from ..formats.onnx.dtypes import dtype_of
-from ..formats.onnx.model_file import ModelFile, domain_of
+from ..formats.onnx.model_file import ModelFile, domain_of, in_running_order
+from .subgraphs import names_in
 from .values import MAX_ELEMENTS, RULES, as_value, new_symbol
 
 Shape = tuple[Union[int, str], ...]
@@ -44,33 +45,38 @@ class Facts:
             | {tensor.name for tensor in graph.initializer}
             | {name for node in graph.node for name in node.output}
         )
-        self.types: dict[str, int] = _without(own, outer.types) if outer else {}
-        self.shapes: dict[str, Shape] = _without(own, outer.shapes) if outer else {}
-        self.values: dict[str, HostArray] = _without(own, outer.values) if outer else {}
+        borrowed = names_in(graph) - own if outer else set()
+        self.types: dict[str, int] = _only(borrowed, outer.types) if outer else {}
+        self.shapes: dict[str, Shape] = _only(borrowed, outer.shapes) if outer else {}
+        self.values: dict[str, HostArray] = _only(borrowed, outer.values) if outer else {}
         for value in graph.input:
             self._declare(value.name, value.type, trust_shape=outer is None)  # a loop may change its state's shape
         for tensor in graph.initializer:
             if tensor.name not in inputs or file.model.ir_version < _FIRST_IR_WITH_DEFAULTS:
                 self._add_constant(tensor.name, tensor)
         declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
-        for node in graph.node:
+        for node in in_running_order(graph.node):
             self._infer(node)
             for name in node.output:
                 if name in declared:
                     self._declare(name, declared[name])
+            if node.op_type == "Reshape" and not domain_of(node):
+                self._find_rank(node)
 
     def number(self, name: str) -> float | None:
         """The value of a constant that has one element."""
         value = self.values.get(name)
         return float(value.item()) if value is not None and value.size == 1 and value.dtype != object else None
 
-    def _declare(self, name: str, declared: onnx.TypeProto, *, trust_shape: bool = True) -> None:
+    def _declare(
+        self, name: str, declared: onnx.TypeProto, *, trust_shape: bool = True, is_inferred: bool = False
+    ) -> None:
         """What is already known stays, since declarations go stale when a model is edited."""
         tensor = declared.tensor_type
         if tensor.elem_type:
             self.types.setdefault(name, tensor.elem_type)
         if trust_shape and tensor.HasField("shape"):
-            self.shapes.setdefault(name, tuple(map(_size_of, tensor.shape.dim)))
+            self.shapes.setdefault(name, tuple(_size_of(each, is_inferred) for each in tensor.shape.dim))
 
     def _add_constant(self, name: str, tensor: onnx.TensorProto) -> None:
         self.types[name], self.shapes[name] = tensor.data_type, tuple(tensor.dims)
@@ -121,7 +127,7 @@ class Facts:
                 schema, node, types, data, None, list(model.opset_import)
             )
             for name, declared in inferred.items():
-                self._declare(name, declared)
+                self._declare(name, declared, is_inferred=True)
 
     def _computed_value(self, node: onnx.NodeProto) -> Any:
         attributes = attributes_of(node)
@@ -139,19 +145,27 @@ class Facts:
             return tuple(new_symbol() for _ in attributes_of(node)["perm"])
         raise KeyError(node.op_type)
 
+    def _find_rank(self, reshape: onnx.NodeProto) -> None:
+        """Before opset 14, ONNX does not take it from the length of the new shape."""
+        with suppress(*_NOT_COMPUTED):
+            (length,) = self.shapes[reshape.input[1]]
+            if isinstance(length, int) and length <= MAX_ELEMENTS:
+                self.shapes.setdefault(reshape.output[0], tuple(new_symbol() for _ in range(length)))
+
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
     return {each.name: helper.get_attribute_value(each) for each in node.attribute if each.type}
 
 
-def _without(names: set[str], table: dict[str, Any]) -> dict[str, Any]:
-    return {name: fact for name, fact in table.items() if name not in names}
+def _only(names: set[str], table: dict[str, Any]) -> dict[str, Any]:
+    return {name: table[name] for name in names if name in table}
 
 
-def _size_of(dimension: onnx.TensorShapeProto.Dimension) -> int | str:
+def _size_of(dimension: onnx.TensorShapeProto.Dimension, is_inferred: bool) -> int | str:
+    """The runtime does not check that two sizes which a model declares under one name are equal."""
     if dimension.HasField("dim_value") and dimension.dim_value >= 0:
         return dimension.dim_value
-    return new_symbol() if dimension.dim_param in ("", "?", "None") else dimension.dim_param
+    return dimension.dim_param if is_inferred and dimension.dim_param else new_symbol()
 
 
 def _reshaped(shape: Shape | None, wanted: Sequence[int | str]) -> Shape:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -13,7 +12,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from ..formats.onnx.model_file import domain_of
 from .facts import Facts, attributes_of
-from .library import DOMAIN
+from .library import DOMAIN, VERSION
+from .subgraphs import names_in, subgraphs_of
 
 
 class Node:
@@ -47,16 +47,15 @@ BYTE_TYPES = (TensorProto.INT8, TensorProto.UINT8)
 
 
 class Graph:
-    """`taken` holds every name of the model, and gains those that are made here."""
+    """`new_names` gives names that the model does not have."""
 
-    def __init__(self, proto: onnx.GraphProto, facts: Facts, taken: set[str]) -> None:
-        self.proto, self.facts, self._taken = proto, facts, taken
+    def __init__(self, proto: onnx.GraphProto, facts: Facts, new_names: Iterator[str]) -> None:
+        self.proto, self.facts, self._new_names = proto, facts, new_names
         self.outputs = {value.name for value in proto.output}
         self.nodes = [Node(node) for node in proto.node]
         self.producers: dict[str, Node] = {}
         self._readers: defaultdict[str, dict[Node, None]] = defaultdict(dict)
         self._replacements: dict[Node, Sequence[Node]] = {}
-        self._serial_numbers = itertools.count()
         for node in self.nodes:
             self._add(node)
 
@@ -86,12 +85,14 @@ class Graph:
         return Steps(code, scale, int(zero_point))
 
     def new_node(self, op: str, inputs: Sequence[str], output: str | None = None, **attributes: Any) -> Node:
-        """One that is not yet part of the graph. `op` may start with our domain."""
-        names = (f"edgesoftmax_{number}" for number in self._serial_numbers)
-        name = next(name for name in names if name not in self._taken)
-        self._taken.add(name)
+        """One that is not yet part of the graph."""
+        name = next(self._new_names)
         domain, _, op_type = op.rpartition(".")
         return Node(helper.make_node(op_type, inputs, [output or name], name, domain=domain, **attributes))
+
+    def new_own_node(self, op: str, inputs: Sequence[str], output: str, **attributes: Any) -> Node:
+        """Quantizers overlook a node's domain, so our names differ from those of every runtime."""
+        return self.new_node(f"{DOMAIN}.Edge{op}", inputs, output, version=VERSION, **attributes)
 
     def new_constant(self, value: Any, dtype: str) -> Node:
         return self.new_node("Constant", [], value=numpy_helper.from_array(np.array(value, dtype)))
@@ -139,9 +140,10 @@ class Graph:
                 del listed[index]
         declared = self.outputs | {value.name for value in self.proto.value_info}
         for name in ours:
-            if name not in declared and name in self.facts.shapes and name in self.facts.types:
-                # The runtime's later fusions need a shape, and it cannot infer one through our operators.
-                sizes = [size if isinstance(size, int) else None for size in self.facts.shapes[name]]
+            if name not in declared and name in self.facts.types:
+                # Quantizers need a type and the runtime's fusions a shape, and neither can infer them through ours.
+                shape = self.facts.shapes.get(name)
+                sizes = None if shape is None else [size if isinstance(size, int) else None for size in shape]
                 self.proto.value_info.append(helper.make_tensor_value_info(name, self.facts.types[name], sizes))
 
     def _present(self, nodes: Iterable[Node]) -> Iterator[Node]:
@@ -155,24 +157,3 @@ class Graph:
         self.producers.update(dict.fromkeys(filter(None, node.outputs), node))
         for name in node.reads:
             self._readers[name][node] = None
-
-
-def subgraphs_of(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
-    for attribute in node.attribute:
-        yield from [attribute.g] if attribute.HasField("g") else attribute.graphs
-
-
-def nodes_in(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """With those of their subgraphs, at any depth."""
-    for node in nodes:
-        yield node
-        for graph in subgraphs_of(node):
-            yield from nodes_in(graph.node)
-
-
-def names_in(graph: onnx.GraphProto) -> set[str]:
-    """Those of all its tensors and nodes, at any depth."""
-    names = {each.name for each in (*graph.input, *graph.output, *graph.initializer, *graph.node)}
-    for node in graph.node:
-        names.update(node.input, node.output, *map(names_in, subgraphs_of(node)))
-    return names

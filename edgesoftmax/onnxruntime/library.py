@@ -8,8 +8,8 @@ from typing import Any
 from ..core.errors import BackendError, reported
 from ..core.extras import import_extra, library_path
 
-DOMAIN, VERSION = "edgesoftmax.onnxruntime", 1
-MAX_RANK = 12  # of a tensor that our operators take
+DOMAIN, VERSION = "edgesoftmax.onnxruntime", 2
+MAX_RANK = 12  # of a tensor that our attention takes
 RUNTIME_ERRORS = (Exception,)  # its exceptions share no other base
 _FATAL = 4  # a log level: every lesser error also arrives as an exception
 

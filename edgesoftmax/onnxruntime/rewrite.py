@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 import onnx
@@ -13,17 +14,19 @@ from ..formats.onnx.model_file import ModelFile
 from .attention import fuse
 from .chains import NotFused, find_chain, is_along_last_axis
 from .facts import Facts
-from .graph import Graph, Node, names_in, nodes_in, subgraphs_of
-from .library import DOMAIN, MAX_RANK, VERSION
+from .graph import Graph, Node
+from .library import DOMAIN, VERSION
 from .softmax import QLINEAR_SOFTMAX, replace_float, replace_quantized
+from .subgraphs import names_in, nodes_in, subgraphs_of
 
 _SOFTMAXES = ("Softmax", "LogSoftmax", QLINEAR_SOFTMAX)
 # The least and the most inputs of the operators whose inputs are read by position.
 _INPUT_COUNTS = {
-    **dict.fromkeys(["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape"], (1, 1)),
+    **dict.fromkeys(["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape", "Relu"], (1, 1)),
     **dict.fromkeys(["MatMul", "Add", "Sub", "Mul", "Div", "Expand"], (2, 2)),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (2, 3)),
     **dict.fromkeys(["Reshape", "Unsqueeze"], (1, 2)),
+    "Clip": (1, 3),
     "Where": (3, 3),
     QLINEAR_SOFTMAX: (4, 5),
 }
@@ -35,7 +38,7 @@ def rewrite(file: ModelFile) -> Report:
     try:
         if any(_softmaxes_in_functions(model)):
             _inline_functions(file)
-        outcomes = list(_rewrite_graph(file, model.graph, None, names_in(model.graph)))
+        outcomes = list(_rewrite_graph(file, model.graph, None, _new_names(model.graph)))
     except ArgumentError:
         raise
     except (TypeError, ValueError, AttributeError, LookupError) as error:  # from a name or an attribute of a wrong kind
@@ -43,9 +46,15 @@ def rewrite(file: ModelFile) -> Report:
     for node in _softmaxes_in_functions(model):
         outcomes.append(("left", Outcome(Node(node).label, "it is in a function that cannot be inlined")))
     report = make_report(outcomes)
-    if (report.fused or report.replaced) and DOMAIN not in file.opsets:
-        model.opset_import.add(domain=DOMAIN, version=VERSION)
+    if report.fused or report.replaced:
+        ours = next((each for each in model.opset_import if each.domain == DOMAIN), None) or model.opset_import.add()
+        ours.domain, ours.version = DOMAIN, max(ours.version, VERSION)
     return report
+
+
+def _new_names(graph: onnx.GraphProto) -> Iterator[str]:
+    taken = names_in(graph)
+    return (name for number in itertools.count() if (name := f"edgesoftmax_{number}") not in taken)
 
 
 def _softmaxes_in_functions(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
@@ -72,12 +81,12 @@ def _inline_functions(file: ModelFile) -> None:
 
 
 def _rewrite_graph(
-    file: ModelFile, proto: onnx.GraphProto, outer: Facts | None, taken: set[str]
+    file: ModelFile, proto: onnx.GraphProto, outer: Facts | None, new_names: Iterator[str]
 ) -> Iterator[tuple[Verb, Outcome]]:
     facts = Facts(file, proto, outer)
     for inner in (inner for node in proto.node for inner in subgraphs_of(node)):
-        yield from _rewrite_graph(file, inner, facts, taken)
-    graph = Graph(proto, facts, taken)
+        yield from _rewrite_graph(file, inner, facts, new_names)
+    graph = Graph(proto, facts, new_names)
     for node in graph.nodes:
         least, most = _INPUT_COUNTS.get(node.op, (0, None))
         if most and not (least <= len(node.inputs) <= most and len(node.outputs) == 1 and node.outputs[0]):
@@ -87,17 +96,21 @@ def _rewrite_graph(
             verb, detail = _rewrite_softmax(graph, node, node.attribute("opset", file.opsets.get("", 1)))
             yield verb, Outcome(node.label, detail)
         elif node.proto.domain == DOMAIN:
-            yield "left", Outcome(node.label, "it is one of our operators already")
+            yield "left", Outcome(node.label, _why_ours_stays(node))
         elif node.proto.op_type.endswith("Attention"):
             yield "left", Outcome(node.label, f"ONNX Runtime runs this {node.proto.op_type} as one operator")
     graph.finish()
 
 
+def _why_ours_stays(node: Node) -> str:
+    if node.proto.op_type == "Attention":
+        return "it is our attention already, of version 1; for version 2, accelerate the original again"
+    return "it is one of our operators already"
+
+
 def _rewrite_softmax(graph: Graph, softmax: Node, opset: int) -> tuple[Verb, str]:
     if not is_along_last_axis(graph, softmax, opset):
         return "left", "it is not known to run along the last axis"
-    if len(graph.facts.shapes.get(softmax.inputs[0], ())) > MAX_RANK:
-        return "left", f"it has more than {MAX_RANK} axes"
     obstacle = None
     try:
         if softmax.op == "Softmax" and (chain := find_chain(graph, softmax)):

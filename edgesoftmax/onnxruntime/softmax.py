@@ -8,7 +8,6 @@ from onnx import TensorProto, helper
 
 from .chains import NotFused
 from .graph import BYTE_TYPES, Graph, Node, Steps
-from .library import DOMAIN, VERSION
 
 QLINEAR_SOFTMAX = "com.microsoft.QLinearSoftmax"
 # A call of a custom operator costs about 2 microseconds, which our float kernels win back only on this many elements.
@@ -36,7 +35,7 @@ def replace_float(graph: Graph, softmax: Node) -> str:
     shape = graph.facts.shapes.get(softmax.inputs[0], (LEAST_FLOATS,))
     if math.prod(size if isinstance(size, int) else UNKNOWN_SIZE for size in shape) < LEAST_FLOATS:
         raise NotFused("it is too small to gain")
-    node = graph.new_node(f"{DOMAIN}.{softmax.op}", softmax.inputs, *softmax.outputs, beta=1.0, version=VERSION)
+    node = graph.new_own_node(softmax.op, softmax.inputs, softmax.outputs[0], beta=1.0)
     graph.replace(softmax, [node])
     return f"float32 {softmax.op}"
 
@@ -44,6 +43,6 @@ def replace_float(graph: Graph, softmax: Node) -> str:
 def _replace(graph: Graph, op: str, source: str, last: Node, x: Steps | None, y: Steps | None) -> str | None:
     if x is None or y is None or x.type != y.type or x.type not in BYTE_TYPES:
         return None
-    attributes = x.attributes("x") | y.attributes("y") | {"beta": 1.0, "version": VERSION}
-    graph.replace(last, [graph.new_node(f"{DOMAIN}.{op}", [source], last.outputs[0], **attributes)])
+    attributes = x.attributes("x") | y.attributes("y")
+    graph.replace(last, [graph.new_own_node(op, [source], last.outputs[0], beta=1.0, **attributes)])
     return f"{helper.tensor_dtype_to_np_dtype(x.type)} {op}"

@@ -11,7 +11,9 @@ import edgesoftmax as es
 class Builder:
     """`builder.MatMul(a, b)` adds a node and returns its output. An operand that is no name becomes a constant."""
 
-    def __init__(self, opset=17):
+    def __init__(self, opset=17, rounds=True):
+        """Without `rounds`, a Q/DQ pair inside a chain only saturates."""
+        self.rounds = rounds
         self.opset, self.nodes, self.constants, self.declared, self.feeds = opset, [], [], [], {}
 
     def input(self, value, shape=None):
@@ -39,6 +41,12 @@ class Builder:
     def rounded(self, x, scale, zero_point):
         steps = np.float32(scale), zero_point
         return self.DequantizeLinear(self.QuantizeLinear(x, *steps), *steps)
+
+    def inner_pair(self, x, scale, zero_point):
+        if self.rounds:
+            return self.rounded(x, scale, zero_point)
+        limits = np.iinfo(zero_point.dtype)
+        return self.Clip(x, *(float((end - int(zero_point)) * scale) for end in (limits.min, limits.max)))
 
     def model(self, *outputs):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
@@ -77,7 +85,13 @@ def assert_same_meaning(model, feeds, folder, truth=None, tolerance=3e-5):
     target, report = accelerated(model, folder)
     for ours, theirs in zip(run(target, feeds), run(truth or model, feeds, optimized=False)):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
-        np.testing.assert_allclose(ours, theirs, 0, tolerance * max(1, abs(theirs).max(initial=0)), err_msg=str(report))
+        np.testing.assert_allclose(
+            ours,
+            theirs,
+            0,
+            tolerance * max(1, abs(theirs).max(initial=0, where=np.isfinite(theirs))),
+            err_msg=str(report),
+        )
     return target, report
 
 

@@ -1,28 +1,33 @@
 """Random chains and near misses, in the real ONNX Runtime before and after rewriting."""
 
+import itertools
+import sys
+
 import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+
+import edgesoftmax as es
 
 from .support import Builder, accelerated, assert_same_meaning, normal, operators, qkv, run
 
 FILLS = [-1e4, -1e9, float(np.finfo(np.float32).min), -3.0]
 
 
-def random_chain(seed, quantized=False, inner_pairs=True):
+def random_chain(seed, quantized=False, rounds=True):
     random = np.random.default_rng(seed)
 
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    b = Builder(pick(11, 13, 17))
+    b = Builder(pick(11, 13, 17), rounds)
     batch, shared, sharing = pick(1, 2), pick(1, 3), pick(1, 1, 2)
     queries, keys, depth, value_depth = pick(1, 3, 17, 200), pick(1, 9, 70, 127), pick(4, 16, 33), pick(5, 16)
     heads, dynamic, zero = shared * sharing, pick(False, True), pick(np.int8(-5), np.uint8(120))
 
     def inner(x, scale):
-        return b.rounded(x, scale, zero) if quantized and inner_pairs else x
+        return b.inner_pair(x, scale, zero) if quantized else x
 
     def operand(count, tokens, size, name, swapped=False):
         """(batch, heads, tokens, size), or with its last axes swapped."""
@@ -47,7 +52,7 @@ def random_chain(seed, quantized=False, inner_pairs=True):
 
     q, k = operand(heads, queries, depth, "queries"), operand(shared, keys, depth, "keys", swapped=True)
     v = operand(shared, keys, value_depth, "values")
-    scores = inner(b.MatMul(q, k), 0.3)
+    scores = inner(b.MatMul(q, k), pick(0.3, 0.02))
     for _ in range(pick(0, 1, 2, 4)):
         step = pick("Div", "Mul", "Add", "Sub", "fill", "keep", "Cast")
         if step in ("Div", "Mul"):
@@ -60,7 +65,7 @@ def random_chain(seed, quantized=False, inner_pairs=True):
         else:
             condition, fill = addend(lambda size: random.random(size) < 0.5), pick(*FILLS[2:])
             scores = b.Where(condition, fill, scores) if step == "fill" else b.Where(condition, scores, fill)
-    scores = inner(scores, 0.2)
+    scores = inner(scores, pick(0.2, 0.01))
     if pick(0, 1):
         weights = b.Reshape(b.Softmax(b.Flatten(scores, axis=3), axis=-1), b.Shape(scores))
     else:
@@ -82,7 +87,7 @@ def test_random_float_chains_are_fused_and_keep_their_meaning(first, tmp_path):
 
 def test_random_quantized_chains_equal_the_same_chain_without_its_inner_roundings(tmp_path):
     for seed in range(80):
-        truth, _ = random_chain(seed, quantized=True, inner_pairs=False)
+        truth, _ = random_chain(seed, quantized=True, rounds=False)
         _, report = assert_same_meaning(*random_chain(seed, quantized=True), tmp_path, truth, 0.003)
         assert "int8 attention" in report.fused[0].detail, (seed, report)
 
@@ -123,7 +128,7 @@ def test_a_mask_that_is_expanded_to_the_shape_of_the_scores(tmp_path):
     scores = b.MatMul(q, k)
     hidden = b.Cast(b.Expand(b.input(normal(2, 1, 1, 24) > 0), b.Shape(scores)), to=TensorProto.BOOL)
     target, _ = assert_same_meaning(b.model(b.MatMul(b.Softmax(b.Where(hidden, -1e9, scores)), v)), b.feeds, tmp_path)
-    assert "Attention" in operators(target) and "Expand" not in operators(target)
+    assert "EdgeAttention" in operators(target) and "Expand" not in operators(target)
 
 
 @pytest.mark.parametrize(
@@ -153,7 +158,7 @@ def test_heads_that_are_tiled_are_not_taken_for_shared_ones(tmp_path):
     q, k, v = b.input(normal(2, 4, 20, 8)), *(_tiled_heads(b, b.input(normal(2, 2, 24, 8, seed=i))) for i in (1, 2))
     model = b.model(b.MatMul(b.Softmax(b.MatMul(q, b.Transpose(k, perm=[0, 1, 3, 2]))), v))
     target, _ = assert_same_meaning(model, b.feeds, tmp_path)
-    assert operators(target).count("Expand") == 2 and "Attention" in operators(target)
+    assert operators(target).count("Expand") == 2 and "EdgeAttention" in operators(target)
 
 
 def _read_twice(b, s, v):
@@ -175,16 +180,21 @@ NEAR_MISSES = {
     "last axis": lambda b, s, v: [b.MatMul(b.Softmax(s, axis=2), v)],
     "do not come from": lambda b, s, v: [b.MatMul(b.Softmax(b.Tanh(s)), v)],
     "through scales": lambda b, s, v: [b.MatMul(b.Softmax(b.Mul(s, normal(24))), v)],
-    "masks and": lambda b, s, v: [b.MatMul(b.Softmax(b.Sub(normal(24), s)), v)],
+    "masks, clips and": lambda b, s, v: [b.MatMul(b.Softmax(b.Sub(normal(24), s)), v)],
     "reshapes alone": lambda b, s, v: [b.MatMul(b.Softmax(b.Div(2.0, s)), v)],
     "go straight": lambda b, s, v: [b.MatMul(b.Mul(b.Softmax(s), normal(24)), v)],
     "straight into": lambda b, s, v: [b.MatMul(b.input(normal(5, 20)), b.Softmax(s))],
     "keep their rows": lambda b, s, v: [b.MatMul(b.Reshape(b.Softmax(b.Flatten(s, axis=2)), b.Shape(s)), v)],
     "reshaped before": lambda b, s, v: [b.MatMul(b.Reshape(b.Softmax(s), [2, 1, 60, 24]), v)],
     "never stores": lambda b, s, v: [b.MatMul(b.Softmax(b.Add(s, b.Abs(s))), v)],
-    "Relu": lambda b, s, v: [b.MatMul(b.Softmax(b.rounded(s, 0.1, np.uint8(0))), v)],
-    "Clip": lambda b, s, v: [b.MatMul(b.Softmax(b.rounded(s, 4 / 255, np.uint8(128))), v)],
-    "12 axes": lambda b, s, v: [b.Softmax(b.Reshape(s, [1] * 12 + [-1]))],
+    "weights at 0.25": lambda b, s, v: [b.MatMul(b.rounded(b.Softmax(s), 0.25 / 255, np.uint8(0)), v)],
+    "weights at 0.98": lambda b, s, v: [b.MatMul(b.rounded(b.Softmax(s), 0.01, np.int8(29)), v)],
+    "weights do not go": lambda b, s, v: [b.MatMul(b.Clip(b.Softmax(s), 0.0, 0.25), v)],
+    "has no clamp": lambda b, s, v: [b.MatMul(b.Softmax(b.Add(b.Relu(b.Add(s, normal(24))), normal(20, 1))), v)],
+    "not a constant number": lambda b, s, v: [b.MatMul(b.Softmax(b.Clip(s, b.input(np.array(0, "f")))), v)],
+    "scores equal": lambda b, s, v: [b.MatMul(b.Softmax(b.Clip(s, 2.0, 1.0)), v)],
+    "more than 12 axes": lambda b, s, v: [b.MatMul(b.Softmax(s), b.input(normal(*[1] * 11, 24, 5)))],
+    "at most 12 axes": lambda b, s, v: [b.MatMul(b.Softmax(b.Add(s, normal(*[1] * 12, 24))), v)],
     "Q/DQ pair": lambda b, s, v: [
         b.MatMul(b.Softmax(b.DequantizeLinear(b.QuantizeLinear(s, 0.1, np.int8(0)), 0.2)), v)
     ],
@@ -205,6 +215,70 @@ def test_a_near_miss_is_left_alone_with_its_reason(reason, tmp_path):
     assert target == model and reason in report.left[0].detail
 
 
+@pytest.mark.parametrize("kind", ["bias", "mask", "alone"])
+def test_a_tensor_of_13_axes_whose_rank_is_not_declared(kind, tmp_path):
+    b = Builder()
+    q, k, v = qkv(b)
+    x = normal(2, *[1] * 11, 24)
+    tall = b.input(x > 0 if kind == "mask" else x)
+    b.declared[-1].type.tensor_type.ClearField("shape")
+    if kind == "alone":
+        y = b.Softmax(tall)
+    else:
+        y = b.MatMul(
+            b.Softmax(b.Add(b.MatMul(q, k), tall) if kind == "bias" else b.Where(tall, b.MatMul(q, k), -9.0)), v
+        )
+    _, report = assert_same_meaning(b.model(y), b.feeds, tmp_path)
+    assert report.replaced if kind == "alone" else "at most 12 axes" in report.left[0].detail
+
+
+def test_an_old_reshape_to_a_shape_that_only_a_run_tells_gives_a_bias_its_rank(tmp_path):
+    b = Builder(11)
+    q, k, v = qkv(b)
+    bias = b.Reshape(b.input(normal(48)), b.input(np.array([2, 1, 1, 24])))
+    _, report = assert_same_meaning(
+        b.model(b.MatMul(b.Softmax(b.Add(b.MatMul(q, k), bias), axis=3), v)), b.feeds, tmp_path
+    )
+    assert report.fused
+
+
+@pytest.mark.parametrize("declared_on", ["inputs", "value_info"])
+def test_two_sizes_that_are_declared_under_one_name_may_differ(declared_on, tmp_path):
+    b = Builder()
+    q, k, v = b.input(normal(4, 16), ["n", 16]), b.input(normal(16, 6), [16, "n"]), b.input(normal(6, 8), ["n", 8])
+    like = b.input(normal(6, 4), ["n", "n"])
+    if declared_on == "value_info":
+        like = b.Gelu(like, domain="com.microsoft")
+    weights = b.Softmax(b.Reshape(b.MatMul(q, k), b.Shape(like)))
+    model = b.model(b.MatMul(b.Reshape(weights, b.Shape(b.MatMul(q, k))), v))
+    model.graph.value_info.append(helper.make_tensor_value_info(like, TensorProto.FLOAT, ["n", "n"]))
+    target, report = accelerated(model, tmp_path)
+    assert target == model and "keep their rows" in report.left[0].detail
+
+
+def test_nodes_out_of_order_are_fused_as_if_they_were_in_order(tmp_path):
+    for seed in range(10):
+        model, feeds = random_chain(seed, quantized=seed % 2)
+        target, report = accelerated(model, tmp_path)
+        nodes = list(model.graph.node)
+        np.random.default_rng(seed).shuffle(nodes)
+        model.graph.ClearField("node")
+        model.graph.node.extend(nodes)
+        shuffled, same_report = assert_same_meaning(model, feeds, tmp_path, truth=target)
+        assert same_report == report and sorted(operators(shuffled)) == sorted(operators(target))
+
+
+@pytest.mark.parametrize("first", [0.5, 3.0])
+def test_a_constant_that_is_defined_twice(first, tmp_path):
+    b = Builder()
+    q, k, v = qkv(b)
+    scores = b.Mul(b.MatMul(q, k), "twice")
+    values = (onnx.numpy_helper.from_array(np.float32(each)) for each in (first, 0.5))
+    earlier, later = (helper.make_node("Constant", [], ["twice"], value=value) for value in values)
+    b.nodes = [earlier, *b.nodes, later]
+    assert assert_same_meaning(b.model(b.MatMul(b.Softmax(scores), v)), b.feeds, tmp_path)[1].fused
+
+
 def test_a_scale_that_a_run_may_replace_is_no_constant(tmp_path):
     b = Builder()
     q, k, v = qkv(b)
@@ -220,7 +294,7 @@ def test_chains_that_feed_each_other_and_share_their_operands(tmp_path):
     second = b.MatMul(b.Softmax(b.MatMul(b.Transpose(first, **swap), k)), v)
     third = b.MatMul(b.Softmax(second), b.input(normal(8, 3)))  # its first product is the second's last
     target, report = assert_same_meaning(b.model(third), b.feeds, tmp_path)
-    assert (len(report.fused), operators(target)) == (2, ["Attention", "Attention", "Softmax", "MatMul"])
+    assert (len(report.fused), operators(target)) == (2, ["EdgeAttention", "EdgeAttention", "Softmax", "MatMul"])
 
 
 def test_a_chain_in_a_branch_or_a_function(tmp_path):
@@ -238,6 +312,34 @@ def test_a_chain_in_a_branch_or_a_function(tmp_path):
         helper.make_function("local", "attend", [q, k, v, "constant0"], [y], nodes, model.opset_import)
     )
     assert len(assert_same_meaning(model, b.feeds, tmp_path)[1].fused) == 1
+
+
+def lines_to_rewrite_branches(count, folder):
+    """The lines of Python that it takes: a cost that a busy machine does not change."""
+    b = Builder()
+    q, k, v = qkv(b)
+    y = b.MatMul(b.Softmax(b.MatMul(q, k)), v)
+    branch = helper.make_graph(b.nodes, "branch", [], [helper.make_tensor_value_info(y, TensorProto.FLOAT, None)])
+    b.nodes, condition, lines = [], b.input(np.array(True)), itertools.count()
+    results = [b.If(condition, then_branch=branch, else_branch=branch) for _ in range(count)]
+    onnx.save(b.model(*results), folder / "branches.onnx")
+
+    def trace(*_):
+        next(lines)
+        return trace
+
+    earlier = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        assert len(es.accelerate(folder / "branches.onnx", folder / "target.onnx").fused) == 2 * count
+    finally:
+        sys.settrace(earlier)
+    return next(lines)
+
+
+def test_the_work_on_branches_is_in_proportion_to_their_count(tmp_path):
+    _, few, many = (lines_to_rewrite_branches(count, tmp_path) for count in (1, 10, 100))
+    assert many < 10.2 * few
 
 
 @pytest.mark.parametrize("opset", [17, 13])
@@ -287,7 +389,7 @@ def test_a_softmax_alone_is_replaced(op, zero, tmp_path):
     y = getattr(b, op)(x) if zero is None else b.rounded(getattr(b, op)(b.rounded(x, 0.1, zero)), scale, zero)
     target, report = assert_same_meaning(b.model(y), b.feeds, tmp_path, tolerance=1e-6 if zero is None else 0.011)
     assert report.replaced[0].detail == f"{'float32' if zero is None else zero.dtype} {op}"
-    assert [node.domain for node in target.graph.node if node.op_type == op] == ["edgesoftmax.onnxruntime"]
+    assert [node.domain for node in target.graph.node if node.op_type == f"Edge{op}"] == ["edgesoftmax.onnxruntime"]
 
 
 def test_a_small_float_softmax_is_left(tmp_path):

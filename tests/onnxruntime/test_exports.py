@@ -8,7 +8,7 @@ import pytest
 import torch
 from onnxruntime import quantization
 
-from .support import accelerated, assert_same_meaning, normal, operators, run
+from .support import Builder, accelerated, assert_same_meaning, normal, operators, run
 
 HEADS, DEPTH = 4, 16
 
@@ -92,8 +92,8 @@ def test_the_graph_capturing_exporter(tmp_path):
 
 
 class Samples(quantization.CalibrationDataReader):
-    def __init__(self):
-        self.samples = (feeds(2, tokens) for tokens in (99, 101))
+    def __init__(self, samples):
+        self.samples = iter(samples)
 
     def get_next(self):
         return next(self.samples, None)
@@ -110,10 +110,39 @@ def test_a_quantized_block_is_fused_and_no_further_from_the_float_one(activation
     else:
         dtype = quantization.QuantType["QUInt8" if " " in activations else activations]
         options = {"op_types_to_quantize": ["MatMul", "Softmax"], "reduce_range": True}
-        quantization.quantize_static(source, path, Samples(), activation_type=dtype, **options)
+        lengths = (1, 99, 101) if " " in activations else (99, 101)  # a lone token takes the weights' range to 1
+        samples = Samples(feeds(2, tokens) for tokens in lengths)
+        quantization.quantize_static(source, path, samples, activation_type=dtype, **options)
     model, given = onnx.load(path), feeds(2, 100)
     target, report = accelerated(model, tmp_path)
     assert ("float32" if activations == "dynamic" else "int8") in report.fused[0].detail, report
     assert "Transpose" not in operators(target)
     before, after = (np.linalg.norm(run(each, given)[0] - run(exact, given)[0]) for each in (model, target))
     assert after <= before * (1.001 if activations == "dynamic" else 1)
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("limits", [("", 2.0), (-5.1, 5.1), (-80.0, 8.0), (0.0, ""), None])
+def test_a_clip_that_the_quantizer_folds_into_a_range_is_kept(limits, symmetric, tmp_path):
+    b = Builder()
+    q, k, v = (b.input(2 * normal(*shape, seed=i)) for i, shape in enumerate([(2, 64, 16), (2, 16, 64), (2, 64, 16)]))
+    scores = b.Mul(b.MatMul(q, k), 0.25)
+    exact = b.model(b.MatMul(b.Softmax(b.Clip(scores, *limits) if limits else b.Relu(scores)), v))
+    exact.graph.output[0].type.CopyFrom(exact.graph.input[0].type)
+    onnx.save(exact, tmp_path / "exact.onnx")
+    path, options = tmp_path / "quantized.onnx", {"ActivationSymmetric": symmetric}
+    quantization.quantize_static(tmp_path / "exact.onnx", path, Samples([b.feeds]), extra_options=options)
+    model = onnx.load(path)
+    target, report = accelerated(model, tmp_path)
+    before, after = (np.linalg.norm(run(each, b.feeds)[0] - run(exact, b.feeds)[0]) for each in (model, target))
+    assert report.fused and after <= before, report
+
+
+@pytest.mark.parametrize("attend", [bert, fused])
+def test_dynamic_quantization_after_accelerating(attend, tmp_path):
+    exact, given = export(attend, tmp_path / "block.onnx", opset_version=17), feeds(2, 100, padding=9)
+    accelerated(exact, tmp_path)
+    quantization.quantize_dynamic(tmp_path / "target.onnx", tmp_path / "quantized.onnx", reduce_range=True)
+    model = onnx.load(tmp_path / "quantized.onnx")
+    assert [operators(model).count(op) for op in ("EdgeAttention", "MatMulInteger")] == [1, 4]
+    np.testing.assert_allclose(run(model, given)[0], run(exact, given)[0], atol=0.1)

@@ -41,6 +41,19 @@ def test_the_target_stands_without_the_source(source, tmp_path, monkeypatch, lim
     np.testing.assert_allclose(run(str(tmp_path / "fast.onnx"), feeds)[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("limit", [2**31 - 1, 2000])
+def test_external_data_whose_length_is_given_as_0(source, tmp_path, monkeypatch, limit):
+    path, feeds, expected = source
+    monkeypatch.setattr(weights, "MAX_MODEL_BYTES", limit)
+    model = onnx.load(path, load_external_data=False)
+    for entry in (entry for tensor in model.graph.initializer for entry in tensor.external_data):
+        entry.value = "0" if entry.key == "length" else entry.value
+    path.write_bytes(model.SerializeToString())
+    es.accelerate(path, tmp_path / "fast.onnx")
+    for each in path, tmp_path / "fast.onnx":
+        np.testing.assert_allclose(run(str(each), feeds)[0], expected, atol=1e-5)
+
+
 def test_the_source_and_its_weights_are_never_the_target(source, tmp_path):
     path, *_ = source
     os.symlink(path, tmp_path / "link.onnx")
@@ -159,4 +172,4 @@ def test_without_the_runtime_the_error_says_how_to_cut_a_head_or_install_it(sour
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(es.ArgumentError, match=r'Cut a head.*pip install "\.\[onnxruntime\]"'):
         es.load(source[0])
-    assert "Attention" in operators(accelerated(block()[0], source[0].parent)[0])
+    assert "EdgeAttention" in operators(accelerated(block()[0], source[0].parent)[0])

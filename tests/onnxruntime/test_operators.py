@@ -13,7 +13,7 @@ from tests.support.contract import assert_contract
 
 from .support import Builder, normal, run, session
 
-OURS = {"domain": "edgesoftmax.onnxruntime", "version": 1}
+OURS = {"domain": "edgesoftmax.onnxruntime", "version": 2}
 
 
 def steps(name, x):
@@ -36,7 +36,7 @@ def test_attention_keeps_its_bound_and_threads_change_no_bit(types, queries):
     attributes = {f"{name}_axes": [0, 2, 1, 3] for name in "qkvy"}
     for name, x in zip("qkv", operands):
         attributes |= steps(name, x)
-    model = b.model(b.Attention(*inputs, b.input(options["bias"]), beta=0.25, **attributes, **OURS))
+    model = b.model(b.EdgeAttention(*inputs, b.input(options["bias"]), beta=0.25, **attributes, **OURS))
     (y,) = run(model, b.feeds)
     assert_attention(y.swapaxes(1, 2), *operands, **options)
     shared = session(model, threads=3)
@@ -45,8 +45,8 @@ def test_attention_keeps_its_bound_and_threads_change_no_bit(types, queries):
             np.testing.assert_array_equal(again, y)
 
 
-@pytest.mark.parametrize("op, name", [("Softmax", "softmax"), ("LogSoftmax", "log_softmax")])
-@pytest.mark.parametrize("shape", [(7,), (300, 257), (3, 40000), (0, 5), (5, 0)])
+@pytest.mark.parametrize("op, name", [("EdgeSoftmax", "softmax"), ("EdgeLogSoftmax", "log_softmax")])
+@pytest.mark.parametrize("shape", [(7,), (300, 257), (3, 40000), (0, 5), (5, 0), (2, *[1] * 12, 3, 5)])
 def test_the_softmaxes_keep_their_contract(op, name, shape):
     reals = normal(*shape) * 3
     for x in reals, es.quantize(reals, "int8", 1 / 16, 3):
@@ -62,7 +62,10 @@ X = normal(2, 3, 4)
 @pytest.mark.parametrize(
     "inputs, changes, message",
     [
-        ([X, X, X], {"version": 2}, "use a newer edgesoftmax"),
+        ([X, X, X], {"version": 3}, "use a newer edgesoftmax"),
+        ([X, X, X], {"score_high": 2}, "as floats"),
+        ([X, X, X], {"product_low": 2.0, "product_high": 1.0}, "low"),
+        ([X, X, X], {"score_low": float("nan")}, "low"),
         ([X, X, X], {"beta": 1}, "needs the attribute beta"),
         ([X, X, X], {"beta": float("nan")}, "beta"),
         ([X, X, X], {"q_axes": [0, 1, 1]}, "each axis once"),
@@ -85,8 +88,8 @@ X = normal(2, 3, 4)
 def test_a_bad_node_is_an_error_of_the_runtime(inputs, changes, message):
     b = Builder()
     names = ["" if x is None else b.input(x) for x in inputs]
-    model = b.model(b.Attention(*names, **{"beta": 1.0, **OURS, **changes}))
-    with pytest.raises(Exception, match=f"edgesoftmax: Attention: .*{re.escape(message)}"):
+    model = b.model(b.EdgeAttention(*names, **{"beta": 1.0, **OURS, **changes}))
+    with pytest.raises(Exception, match=f"edgesoftmax: EdgeAttention: .*{re.escape(message)}"):
         run(model, b.feeds)
 
 

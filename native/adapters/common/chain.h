@@ -13,8 +13,8 @@ enum { ES_Q, ES_K, ES_V, ES_CHAIN_BIAS, ES_CHAIN_MASK, ES_Y, ES_CHAIN_OPERANDS }
 #define ES_PLAIN_RULES                                                                             \
   ((es_chain_rules){sizeof(es_chain_rules), -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0})
 
-/* Start it as zeros, and set `beta` and `rules`. The axes are those of edgesoftmax.h. Where the
- * mask is 0, z is the bias, clamped to the score range. */
+/* Start it as zeros, and set `beta` and `rules`; rules of zeros are none. The axes are those of
+ * edgesoftmax.h. Where the mask is 0, z is the bias, clamped to the score range. */
 typedef struct es_chain {
   es_strided operands[ES_CHAIN_OPERANDS];
   double beta;

@@ -68,7 +68,7 @@ static const char *run(es_node_call *call, es_chain *chain) {
 }
 
 const char *es_run_attention_node(es_node_call *call) {
-  es_chain chain = {.beta = call->node->beta, .rules = ES_PLAIN_RULES};
+  es_chain chain = {.beta = call->node->beta, .rules = call->node->rules};
   const char *failure = run(call, &chain);
   es_chain_release(&chain);
   return failure;

@@ -5,7 +5,6 @@
 
 #include "operators.h"
 
-#define FORMAT_VERSION 1
 #define TOO_MANY_AXES "a tensor has more than 12 axes"
 #define RUNTIME_FAILED "ONNX Runtime failed" /* its own status is reported in place of this */
 
@@ -37,48 +36,87 @@ static const char *read_tensor_attributes(const es_node *node, const ort_node *s
   return NULL;
 }
 
+/* Returns false for a limit that is an int, which would pass for one that is left out. */
+static bool read_limit(const es_node *node, const ort_node *source, const char *name,
+                       double *limit) {
+  float real;
+  int64_t integer;
+  if (is_found(node, ORT(node->api, KernelInfoGetAttribute_float)(source, name, &real)))
+    *limit = real;
+  return !is_found(node, ORT(node->api, KernelInfoGetAttribute_int64)(source, name, &integer));
+}
+
+static const char *read_rules(const es_node *node, const ort_node *source, es_chain_rules *rules) {
+  *rules = ES_PLAIN_RULES;
+  int64_t clears_nans = 0;
+  is_found(node, ORT(node->api, KernelInfoGetAttribute_int64)(source, "clears_nans", &clears_nans));
+  rules->clears_nans = clears_nans != 0;
+  const bool are_floats = read_limit(node, source, "product_low", &rules->product_low) &&
+                          read_limit(node, source, "product_high", &rules->product_high) &&
+                          read_limit(node, source, "score_low", &rules->score_low) &&
+                          read_limit(node, source, "score_high", &rules->score_high);
+  return are_floats ? NULL : "it needs the limits of its ranges as floats";
+}
+
 const char *es_read_attributes(es_node *node, const ort_node *source) {
-  int64_t version = FORMAT_VERSION;
+  const es_kind *kind = node->of->kind;
+  int64_t version = node->of->version;
   is_found(node, ORT(node->api, KernelInfoGetAttribute_int64)(source, "version", &version));
-  if (version != FORMAT_VERSION) return "its version is not 1; use a newer edgesoftmax";
+  if (version != node->of->version) return "its version is not known; use a newer edgesoftmax";
   if (!is_found(node, ORT(node->api, KernelInfoGetAttribute_float)(source, "beta", &node->beta)))
     return "it needs the attribute beta, as a float";
   const char *failure = read_tensor_attributes(node, source, "y", &node->output);
-  for (size_t i = 0; !failure && i < node->of->required; i++)
-    failure = read_tensor_attributes(node, source, node->of->input_names[i], &node->inputs[i]);
-  if (!failure && node->of->op != ES_ATTENTION &&
-      (node->inputs[0].axes.rank || node->output.axes.rank))
-    return "it takes no axes";
-  return failure;
+  for (size_t i = 0; !failure && i < kind->required; i++)
+    failure = read_tensor_attributes(node, source, kind->input_names[i], &node->inputs[i]);
+  if (failure) return failure;
+  if (kind->op == ES_ATTENTION) return version > 1 ? read_rules(node, source, &node->rules) : NULL;
+  return node->inputs[0].axes.rank || node->output.axes.rank ? "it takes no axes" : NULL;
+}
+
+/* A tensor as the runtime holds it. `sizes` has only as many of the first axes as there was room
+ * for. */
+typedef struct stored {
+  void *data;
+  int type;
+  size_t rank;
+  int64_t *sizes;
+} stored;
+
+static const char *read_stored(es_node_call *call, ort_value *value, size_t room, stored *s) {
+  ort_api *api = call->node->api;
+  ort_layout *layout;
+  if ((call->status = ORT(api, GetTensorTypeAndShape)(value, &layout))) return RUNTIME_FAILED;
+  const bool failed = (call->status = ORT(api, GetTensorElementType)(layout, &s->type)) ||
+                      (call->status = ORT(api, GetDimensionsCount)(layout, &s->rank)) ||
+                      (room && (call->status = ORT(api, GetDimensions)(layout, s->sizes, room))) ||
+                      (call->status = ORT(api, GetTensorMutableData)(value, &s->data));
+  ORT(api, ReleaseTensorTypeAndShapeInfo)(layout);
+  return failed ? RUNTIME_FAILED : NULL;
+}
+
+static const char *view(const stored *s, es_shape shape, bool is_mask,
+                        const es_tensor_attributes *attributes, es_strided *t) {
+  const es_tensor_info info = {.size = sizeof info,
+                               .type = s->type == ORT_FLOAT32            ? ES_FLOAT32
+                                       : s->type == ORT_INT8             ? ES_INT8
+                                       : s->type == ORT_UINT8 || is_mask ? ES_UINT8
+                                                                         : 0,
+                               .scale = attributes->scale,
+                               .zero_point = attributes->zero_point};
+  *t = es_in_c_order(s->data, info, shape);
+  return info.type ? NULL : "it takes float32, int8 and uint8";
 }
 
 static const char *read_value(es_node_call *call, ort_value *value, bool is_mask,
                               const es_tensor_attributes *attributes, es_strided *t) {
-  ort_api *api = call->node->api;
-  ort_layout *layout;
-  if ((call->status = ORT(api, GetTensorTypeAndShape)(value, &layout))) return RUNTIME_FAILED;
-  es_shape shape;
   int64_t sizes[ES_MAX_AXES];
-  int type;
-  void *data;
-  const bool failed = (call->status = ORT(api, GetTensorElementType)(layout, &type)) ||
-                      (call->status = ORT(api, GetDimensionsCount)(layout, &shape.rank)) ||
-                      (call->status = ORT(api, GetDimensions)(layout, sizes, ES_MAX_AXES)) ||
-                      (call->status = ORT(api, GetTensorMutableData)(value, &data));
-  ORT(api, ReleaseTensorTypeAndShapeInfo)(layout);
-  if (failed) return RUNTIME_FAILED;
-  if (shape.rank > ES_MAX_AXES) return TOO_MANY_AXES;
-  for (size_t i = 0; i < shape.rank; i++) shape.sizes[i] = (size_t)sizes[i];
-
-  const es_tensor_info info = {.size = sizeof info,
-                               .type = type == ORT_FLOAT32            ? ES_FLOAT32
-                                       : type == ORT_INT8             ? ES_INT8
-                                       : type == ORT_UINT8 || is_mask ? ES_UINT8
-                                                                      : 0,
-                               .scale = attributes->scale,
-                               .zero_point = attributes->zero_point};
-  *t = es_in_c_order(data, info, shape);
-  return info.type ? NULL : "it takes float32, int8 and uint8";
+  stored s = {.sizes = sizes};
+  const char *failure = read_stored(call, value, ES_MAX_AXES, &s);
+  if (failure) return failure;
+  if (s.rank > ES_MAX_AXES) return TOO_MANY_AXES;
+  es_shape shape = {.rank = s.rank};
+  for (size_t i = 0; i < s.rank; i++) shape.sizes[i] = (size_t)sizes[i];
+  return view(&s, shape, is_mask, attributes, t);
 }
 
 static const char *transpose(es_strided *t, const es_shape *order) {
@@ -95,7 +133,7 @@ const char *es_read_input(es_node_call *call, size_t index, es_strided *t) {
        (call->status = ORT(node->api, KernelContext_GetInput)(call->context, index, &value))))
     return RUNTIME_FAILED;
   if (!value) return NULL;
-  const bool is_mask = node->of->input_types[index] == ORT_BOOL;
+  const bool is_mask = node->of->kind->input_types[index] == ORT_BOOL;
   const char *failure = read_value(call, value, is_mask, &node->inputs[index], t);
   return failure ? failure : transpose(t, &node->inputs[index].axes);
 }
@@ -114,6 +152,37 @@ const char *es_make_output(es_node_call *call, es_shape shape, es_strided *t) {
   const es_shape back = es_inverse_order(&node->output.axes);
   failure = read_value(call, value, false, &node->output, t);
   return failure ? failure : transpose(t, &back);
+}
+
+/* `in` has its rank, and room for that many sizes. */
+static const char *read_rows(es_node_call *call, ort_value *input, stored *in, es_strided *x,
+                             es_strided *y) {
+  const es_node *node = call->node;
+  const char *failure = read_stored(call, input, in->rank, in);
+  if (failure) return failure;
+  es_shape rows = {.rank = 2, .sizes = {1, 1}};
+  for (size_t i = 0; i < in->rank; i++) rows.sizes[i + 1 == in->rank] *= (size_t)in->sizes[i];
+  if ((failure = view(in, rows, false, &node->inputs[0], x))) return failure;
+  ort_value *output;
+  if ((call->status =
+           ORT(node->api, KernelContext_GetOutput)(call->context, 0, in->sizes, in->rank, &output)))
+    return RUNTIME_FAILED;
+  stored out = {0};
+  failure = read_stored(call, output, 0, &out);
+  return failure ? failure : view(&out, rows, false, &node->output, y);
+}
+
+const char *es_read_rows(es_node_call *call, es_strided *x, es_strided *y) {
+  ort_value *input;
+  if ((call->status = ORT(call->node->api, KernelContext_GetInput)(call->context, 0, &input)))
+    return RUNTIME_FAILED;
+  stored in = {0};
+  const char *failure = read_stored(call, input, 0, &in);
+  if (failure) return failure;
+  in.sizes = calloc(in.rank + 1, sizeof *in.sizes);
+  failure = in.sizes ? read_rows(call, input, &in, x, y) : es_failure(ES_ERROR_MEMORY);
+  free(in.sizes);
+  return failure;
 }
 
 typedef struct tasks {

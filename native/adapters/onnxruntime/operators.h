@@ -24,6 +24,7 @@ typedef struct es_node {
   ort_api *api;
   const struct es_operator *of;
   float beta;
+  es_chain_rules rules; /* zeros in version 1, which has none */
   es_tensor_attributes inputs[ES_MAX_INPUTS], output;
 } es_node;
 
@@ -33,14 +34,20 @@ struct es_node_call {
   ort_status *status; /* the runtime's own first error */
 };
 
-typedef struct es_operator {
-  ort_operator host; /* first, so that the runtime's pointer leads to the rest */
-  const char *name;
+/* What the versions of an operator share. */
+typedef struct es_kind {
   es_op op;
   size_t required, inputs;
   const char *input_names[ES_MAX_INPUTS];
   int input_types[ES_MAX_INPUTS], output_type;
   const char *(*run)(es_node_call *call);
+} es_kind;
+
+typedef struct es_operator {
+  ort_operator host; /* first, so that the runtime's pointer leads to the rest */
+  const char *name;
+  int64_t version; /* of the stored format */
+  const es_kind *kind;
 } es_operator;
 
 /* ---- host.c ---- */
@@ -52,6 +59,9 @@ const char *es_read_input(es_node_call *call, size_t index, es_strided *t);
 
 /* `shape`, and `t`, are from before the transpose. */
 const char *es_make_output(es_node_call *call, es_shape shape, es_strided *t);
+
+/* The first input, and an output of its shape, each as a matrix of rows. They may have any rank. */
+const char *es_read_rows(es_node_call *call, es_strided *x, es_strided *y);
 
 /* Runs `count` tasks of a plan, on the session's threads if `share` is set. */
 typedef es_status es_task(const void *job, size_t task, void *workspace);

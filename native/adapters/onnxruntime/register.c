@@ -27,19 +27,21 @@ static ort_status *create(const ort_operator *op, ort_api *api, const ort_node *
 
 static ort_status *compute(void *kernel, ort_context *context) {
   es_node_call call = {.node = kernel, .context = context};
-  const char *failure = call.node->of->run(&call);
+  const char *failure = call.node->of->kind->run(&call);
   return failure && !call.status ? refuse(call.node->api, call.node->of->name, failure)
                                  : call.status;
 }
 
 static const char *name(const ort_operator *op) { return ours(op)->name; }
 static const char *provider(const ort_operator *op) { return (void)op, "CPUExecutionProvider"; }
-static int input_type(const ort_operator *op, size_t i) { return ours(op)->input_types[i]; }
-static size_t input_count(const ort_operator *op) { return ours(op)->inputs; }
-static int output_type(const ort_operator *op, size_t i) { return (void)i, ours(op)->output_type; }
+static int input_type(const ort_operator *op, size_t i) { return ours(op)->kind->input_types[i]; }
+static size_t input_count(const ort_operator *op) { return ours(op)->kind->inputs; }
+static int output_type(const ort_operator *op, size_t i) {
+  return (void)i, ours(op)->kind->output_type;
+}
 static size_t output_count(const ort_operator *op) { return (void)op, 1; }
 static int input_need(const ort_operator *op, size_t i) {
-  return i < ours(op)->required ? ORT_REQUIRED : ORT_OPTIONAL;
+  return i < ours(op)->kind->required ? ORT_REQUIRED : ORT_OPTIONAL;
 }
 static int output_need(const ort_operator *op, size_t i) { return (void)op, (void)i, ORT_REQUIRED; }
 static int default_memory(const ort_operator *op, size_t i) { return (void)op, (void)i, 0; }
@@ -67,34 +69,26 @@ static int one(const ort_operator *op) { return (void)op, 1; }
    .last_opset = one}
 
 /* An output of any type has that of the one input of any type. */
-static const es_operator operators[] = {
-    {CALLBACKS,
-     "Attention",
-     ES_ATTENTION,
-     3,
-     5,
-     {"q", "k", "v", "bias", "mask"},
-     {ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_FLOAT32, ORT_BOOL},
-     ORT_FLOAT32,
-     es_run_attention_node},
-    {CALLBACKS,
-     "Softmax",
-     ES_SOFTMAX,
-     1,
-     1,
-     {"x"},
-     {ORT_ANY_TYPE},
-     ORT_ANY_TYPE,
-     es_run_softmax_node},
-    {CALLBACKS,
-     "LogSoftmax",
-     ES_LOG_SOFTMAX,
-     1,
-     1,
-     {"x"},
-     {ORT_ANY_TYPE},
-     ORT_ANY_TYPE,
-     es_run_softmax_node}};
+static const es_kind attention = {ES_ATTENTION,
+                                  3,
+                                  5,
+                                  {"q", "k", "v", "bias", "mask"},
+                                  {ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_FLOAT32, ORT_BOOL},
+                                  ORT_FLOAT32,
+                                  es_run_attention_node};
+static const es_kind softmax = {ES_SOFTMAX,         1, 1, {"x"}, {ORT_ANY_TYPE}, ORT_ANY_TYPE,
+                                es_run_softmax_node};
+static const es_kind log_softmax = {ES_LOG_SOFTMAX,     1, 1, {"x"}, {ORT_ANY_TYPE}, ORT_ANY_TYPE,
+                                    es_run_softmax_node};
+
+/* Quantizers know a node by its name and overlook its domain, so they take those of version 1 for
+ * their own. */
+static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, &attention},
+                                        {CALLBACKS, "EdgeSoftmax", 2, &softmax},
+                                        {CALLBACKS, "EdgeLogSoftmax", 2, &log_softmax},
+                                        {CALLBACKS, "Attention", 1, &attention},
+                                        {CALLBACKS, "Softmax", 1, &softmax},
+                                        {CALLBACKS, "LogSoftmax", 1, &log_softmax}};
 
 /* A domain must outlive its sessions, and nothing tells when they end. So it is never released, at
  * a cost of about 100 bytes for each registration. */

@@ -17,14 +17,12 @@ static es_status run_task(const void *shared, size_t task, void *workspace) {
 }
 
 const char *es_run_softmax_node(es_node_call *call) {
-  const char *failure;
   job j;
-  if ((failure = es_read_input(call, 0, &j.x)) ||
-      (failure = es_make_output(call, j.x.shape, &j.y)) || !es_elements(&j.x.shape))
-    return failure;
+  const char *failure = es_read_rows(call, &j.x, &j.y);
+  if (failure || !es_elements(&j.x.shape)) return failure;
   const size_t length = es_size_from_end(&j.x.shape, 1);
   const es_descriptor descriptor = {.size = sizeof descriptor,
-                                    .op = call->node->of->op,
+                                    .op = call->node->of->kind->op,
                                     .length = length,
                                     .inner = 1,
                                     .beta = call->node->beta};

@@ -1,0 +1,71 @@
+"""The ranges at which a chain's nodes saturate."""
+
+from __future__ import annotations
+
+import math
+import re
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto
+
+from .chains import NotFused
+from .graph import Graph, Node
+
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Range(NamedTuple):
+    low: float = -math.inf
+    high: float = math.inf
+
+    def then(self, later: Range) -> Range:
+        """The one clamp that does what this one and `later` do in turn."""
+        return Range(*(min(max(limit, later.low), later.high) for limit in self))
+
+    def times(self, factor: float) -> Range:
+        return Range(*sorted(limit * factor for limit in self))
+
+    def in_float32(self) -> Range:
+        with np.errstate(over="ignore"):
+            return Range(*np.array(self, np.float32).tolist())
+
+    def attributes(self, name: str) -> dict[str, float]:
+        limits = self.in_float32()
+        if not limits.low < limits.high:
+            raise NotFused("its ranges make all its scores equal")
+        return {f"{name}_{end}": limit for end, limit in limits._asdict().items() if math.isfinite(limit)}
+
+
+UNLIMITED = Range()
+
+
+def range_of(graph: Graph, node: Node) -> Range:
+    """That of a Relu, a Clip, or the QuantizeLinear of a pair."""
+    if node.op == "Relu":
+        return Range(0.0)
+    if node.op == "Clip":
+        return Range(_clip_limit(graph, node, 1, "min", -_LARGEST), _clip_limit(graph, node, 2, "max", _LARGEST))
+    steps = graph.steps(node)
+    integers = steps and re.fullmatch(r"(U?)INT(\d+)", TensorProto.DataType.Name(steps.type))
+    if not steps or not integers:
+        raise NotFused(f"{node.label} does not quantize to integers")
+    count = 2 ** int(integers[2])
+    lowest = (0 if integers[1] else -count // 2) - steps.zero_point
+    return Range(lowest, lowest + count - 1).times(steps.scale)
+
+
+def check_weights_range(graph: Graph, quantize: Node) -> None:
+    """Attention cannot clamp weights, since it never holds them. One step short of 1, as at 1/256, is only rounding."""
+    steps, high = graph.steps(quantize), range_of(graph, quantize).high
+    if not steps or high + steps.scale < 1 - 1e-6:
+        raise NotFused(f"{quantize.label} saturates its weights at {high:.3g}")
+
+
+def _clip_limit(graph: Graph, node: Node, position: int, attribute: str, default: float) -> float:
+    """An input from opset 11. One that is left out is finite, so it still clamps an infinity."""
+    name = "".join(node.inputs[position : position + 1])
+    limit = graph.facts.number(name) if name else float(node.attribute(attribute, default))
+    if limit is None or math.isnan(limit):
+        raise NotFused(f"the {attribute} of {node.label} is not a constant number")
+    return limit
