@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ..core.arguments import MAX_THREADS
 from ..ops import dense, scatter
@@ -32,6 +33,16 @@ def small_ids(index: Any, src: Any, dim: int) -> Any:
     return registered._small_ids(standard.aligned(index, src, dim), dim, src.shape[dim])
 
 
+def is_in_forward_mode() -> bool:
+    """PyTorch would take a kernel's tangent for 0. A tensor shows only the innermost level's, so none is asked."""
+    return bool(forward_ad._current_level >= 0)
+
+
+def _is_differentiated_again() -> bool:
+    """Whether a gradient needs derivatives of its own: for `create_graph`, or for a cotangent that has a tangent."""
+    return bool(torch.is_grad_enabled() or is_in_forward_mode())
+
+
 def _call(function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     x, plain = arguments[0], [each.detach().resolve_neg() if torch.is_tensor(each) else each for each in arguments]
     if x.is_cuda:
@@ -54,7 +65,7 @@ def _softmax_grad(dy: Any, x: Any, dim: int, beta: float, log: bool) -> Any:
 
 @derivative_of("_softmax", tensors=1)
 def _softmax_derivative(dy: Any, x: Any, dim: int, beta: float, log: bool) -> Any:
-    if not torch.is_grad_enabled():  # or else create_graph asks for a gradient that is differentiable in turn
+    if not _is_differentiated_again():
         return registered._softmax_grad(dy, x, dim, beta, log)
     p = softmax(x, dim, beta, False)
     weighted = dy if log else dy * p
@@ -75,7 +86,7 @@ def _scatter_softmax_grad(dy: Any, src: Any, index: Any, dim: int, log: bool) ->
 
 @derivative_of("_scatter_softmax", tensors=2)
 def _scatter_softmax_derivative(dy: Any, src: Any, index: Any, dim: int, dim_size: Any, log: bool) -> Any:
-    if not torch.is_grad_enabled():
+    if not _is_differentiated_again():
         return registered._scatter_softmax_grad(dy, src, index, dim, log)
     p = _probabilities(src, index, dim) if log else scatter_softmax(src, index, dim, None, False)
     weighted = dy if log else dy * p

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from ..core.errors import ArgumentError
 from . import kernels, standard
@@ -28,12 +27,12 @@ def log_softmax(x: Any, dim: int = -1, beta: float = 1.0) -> Any:
 
 @composite(_GROUPED, waits=True)
 def scatter_softmax(src: Any, index: Any, dim: int = -1, dim_size: Any = None) -> Any:
-    return _steps_for(src).scatter_softmax(_widened(src), index, _from_front(dim, src), dim_size, False).to(src.dtype)
+    return _steps().scatter_softmax(_widened(src), index, _from_front(dim, src), dim_size, False).to(src.dtype)
 
 
 @composite(f"{_GROUPED}, float eps=1e-12", waits=True)
 def scatter_log_softmax(src: Any, index: Any, dim: int = -1, dim_size: Any = None, eps: float = 1e-12) -> Any:
-    steps, wide, dim = _steps_for(src), _widened(src), _from_front(dim, src)
+    steps, wide, dim = _steps(), _widened(src), _from_front(dim, src)
     result = steps.scatter_softmax(wide, index, dim, dim_size, True)
     if _shows(eps, wide):
         largest = standard.reduce_members(result, steps.small_ids(index, src, dim).expand_as(src), dim, "amax")
@@ -46,7 +45,7 @@ def scatter_logsumexp(
     src: Any, index: Any, dim: int = -1, dim_size: Any = None, eps: float = 1e-12, initial: Any = None
 ) -> Any:
     wide, dim = _widened(src), _from_front(dim, src)
-    result = _steps_for(src).scatter_logsumexp(wide, index, dim, dim_size if initial is None else initial.shape[dim])
+    result = _steps().scatter_logsumexp(wide, index, dim, dim_size if initial is None else initial.shape[dim])
     if _shows(eps, wide):
         largest = torch.full_like(result, -math.inf).scatter_reduce(
             dim, standard.expanded(index, src, dim), wide, "amax"
@@ -62,13 +61,12 @@ def scatter_logsumexp(
 def _dense(x: Any, dim: int, beta: float, log: bool) -> Any:
     if x.ndim == 0:
         return _dense(x[None], dim, beta, log)[0]
-    return _steps_for(x).softmax(_widened(x), dim, beta, log).to(x.dtype)
+    return _steps().softmax(_widened(x), dim, beta, log).to(x.dtype)
 
 
-def _steps_for(x: Any) -> Any:
-    """A custom operator has no ONNX form, and PyTorch would take its forward-mode derivative for 0."""
-    needs_standard = torch.onnx.is_in_onnx_export() or forward_ad.unpack_dual(x).tangent is not None
-    return standard if needs_standard else kernels
+def _steps() -> Any:
+    """A custom operator has no ONNX form, and no forward-mode derivative."""
+    return standard if torch.onnx.is_in_onnx_export() or kernels.is_in_forward_mode() else kernels
 
 
 def _from_front(dim: int, src: Any) -> int:

@@ -7,10 +7,13 @@ import numpy as np
 import onnx
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from edgesoftmax import torch as est
 from tests.formats.onnx_models import run_in_onnxruntime
+
+from .test_torch import OPS, group_by_group
 
 FUNCTIONS = {
     "dense softmax": lambda src, index: est.softmax(src + index, beta=-0.5),
@@ -176,6 +179,40 @@ def test_the_dense_functions_are_pytorchs(name):
 def test_a_forward_derivative_is_right(name):
     function = partial(FUNCTIONS[name], index=INDEX, dim=0)
     assert torch.autograd.gradcheck(function, SRC.double().requires_grad_(), check_forward_ad=True)
+
+
+BESIDE_PYTORCH = {
+    **{op: (partial(getattr(est, op), dim=0), partial(getattr(torch, op), dim=0)) for op in ("softmax", "log_softmax")},
+    **{
+        f"scatter_{op}": (partial(FUNCTIONS[op], index=INDEX, dim=0), partial(group_by_group, op, index=INDEX))
+        for op in OPS
+    },
+}
+each_beside_pytorch = pytest.mark.parametrize(("ours", "theirs"), BESIDE_PYTORCH.values(), ids=BESIDE_PYTORCH)
+
+
+@each_beside_pytorch
+@pytest.mark.parametrize(("inner", "outer"), [(1, 0), (0, 1), (0, 0)])
+def test_nested_forward_mode(ours, theirs, inner, outer):
+    def second_derivative(function):
+        jacobian = torch.func.jacfwd(lambda a, b: (function(a) * b).square().sum(), inner)
+        return torch.func.jacfwd(jacobian, outer)(SRC, theirs(SRC).cos())
+
+    assert second_derivative(theirs).any()
+    torch.testing.assert_close(second_derivative(ours), second_derivative(theirs))
+
+
+@each_beside_pytorch
+@pytest.mark.parametrize("forward_inside", [False, True])
+def test_a_cotangent_keeps_its_tangent(ours, theirs, forward_inside):
+    def tangent_of_gradient(function):
+        src = SRC.clone().requires_grad_()
+        y = function(src)
+        with forward_ad.dual_level():
+            dy = forward_ad.make_dual(y.detach().cos(), y.detach().exp())
+            return forward_ad.unpack_dual(torch.autograd.grad(function(src) if forward_inside else y, src, dy)[0])
+
+    torch.testing.assert_close(tangent_of_gradient(ours), tangent_of_gradient(theirs))
 
 
 @pytest.mark.parametrize("name", ["softmax", "log_softmax", "log_softmax with eps"])
