@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import importlib as _importlib
-import typing as _typing
 
-from .backends.registry import available_backends
-from .core.errors import ArgumentError, BackendError, Error
-from .core.model import Model
-from .core.qtensor import QTensor, quantize
-from .core.tensor_info import TensorInfo
 from .core.version import __version__ as __version__
-from .ops.attention import attention
-from .ops.dense import cross_entropy, log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
-from .runtime.calls import plan
-from .runtime.plan import Plan
 
-if _typing.TYPE_CHECKING:
+TYPE_CHECKING = False  # importing typing would delay the command line's handling of Ctrl-C
+if TYPE_CHECKING:
     from .accelerating import accelerate
+    from .backends.registry import available_backends
+    from .core.errors import ArgumentError, BackendError, Error
+    from .core.model import Model
+    from .core.qtensor import QTensor, quantize
     from .core.sparse import CooTensor, CsrTensor
+    from .core.tensor_info import TensorInfo
     from .formats.onnx import export_onnx, import_onnx
     from .formats.vespa import to_vespa
     from .graph.network import Network
     from .loading import load
     from .onnxruntime.library import onnxruntime_path
+    from .ops.attention import attention
+    from .ops.dense import cross_entropy, log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
     from .ops.sampling import sample
     from .ops.scatter import (
         scatter_log_softmax,
@@ -34,10 +32,21 @@ if _typing.TYPE_CHECKING:
     )
     from .ops.segment import segment_log_softmax, segment_softmax
     from .ops.sparse import sparse_log_softmax, sparse_softmax
+    from .runtime.calls import plan
+    from .runtime.plan import Plan
     from .tflite.delegate import delegate_path
 
-# Imported on first use, so that a board pays only for what it calls.
+# Imported on first use, so that a board pays only for what it calls, and the command line starts at once.
 _LAZY = {
+    "backends.registry": ("available_backends",),
+    "core.errors": ("ArgumentError", "BackendError", "Error"),
+    "core.model": ("Model",),
+    "core.qtensor": ("QTensor", "quantize"),
+    "core.tensor_info": ("TensorInfo",),
+    "ops.attention": ("attention",),
+    "ops.dense": ("cross_entropy", "log_softmax", "log_softmax_grad", "logsumexp", "softmax", "softmax_grad", "top_k"),
+    "runtime.calls": ("plan",),
+    "runtime.plan": ("Plan",),
     "ops.sampling": ("sample",),
     "ops.scatter": (
         "scatter_softmax",
@@ -100,13 +109,21 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _typing.Any:
-    for module, names in _LAZY.items():
-        if name in names:
-            value = globals()[name] = getattr(_importlib.import_module(f".{module}", __name__), name)
-            return value
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        # Threads wait for each other here. Importing the core from different ends at once, they could deadlock.
+        _importlib.import_module(".ops.dense", __name__)
+        for module, names in _LAZY.items():
+            if name in names:
+                globals()[name] = getattr(_importlib.import_module(f".{module}", __name__), name)
+        if name not in globals():  # that import may have added it as a submodule, such as `backends`
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
 
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+del TYPE_CHECKING

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .core.errors import ArgumentError
 from .core.extras import import_extra
-from .core.files import refuse_folder
+from .core.outputs import ONNX, check_outputs
 from .core.report import Report
 
 
@@ -40,7 +40,7 @@ def check_paths(source: str | os.PathLike[str], target: str | os.PathLike[str] |
         raise ArgumentError(f"cannot accelerate {os.fspath(source)!r}; give a source that ends in .onnx or .tflite")
     if target is None:
         raise ArgumentError("an .onnx model is rewritten; give a target, the file to write")
-    refuse_folder(target)
     if Path(target).suffix.lower() == ".tflite":
         raise ArgumentError(f"the target is an ONNX model too; give it another name than {os.fspath(target)!r}")
+    check_outputs([(target, ONNX)], [source])
     import_extra("onnx", "onnxruntime", "rewriting an ONNX model")

@@ -23,7 +23,9 @@ NAME = "memory"
 
 _MIB = 1 << 20
 _IMPORT_BUDGET_MS = 50
-_TIME_IMPORT = "import numpy, time; t = time.perf_counter(); import edgesoftmax; print(time.perf_counter() - t)"
+_TIME_IMPORT = (
+    "import numpy, time; t = time.perf_counter(); from edgesoftmax import softmax; print(time.perf_counter() - t)"
+)
 
 
 class Probe(NamedTuple):

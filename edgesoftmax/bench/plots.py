@@ -10,21 +10,27 @@ from typing import Any
 
 from ..core.errors import ArgumentError
 from ..core.extras import import_extra
+from ..core.outputs import Kind
 from .classes import CLASSES
 from .contests import Result, against_peers
 from .machine import Machine
 from .report import by_group, nanoseconds_per_element, peer_versions, summarise
 
-_FORMATS = (".png", ".svg", ".pdf")
+_FORMATS = {
+    ".png": Kind("a PNG image", rb"\x89PNG"),
+    ".svg": Kind("an SVG image", rb"(?:\s*<[?!][^>]*>)*\s*<svg"),
+    ".pdf": Kind("a PDF file", rb"%PDF"),
+}
 _OURS, _LOSS, _PEER, _INK = "#1f6fb2", "#c8553d", "#8a8f98", "#30343b"
 _AWKWARD = {"negative": "#e09f3e", "denormal": "#4f9d69"}
 
 
-def check_can_save(path: Path) -> None:
-    """Fail before the benchmark rather than after it."""
+def kind_of_chart(path: Path) -> Kind:
+    """Raises if that chart cannot be drawn, so call it before the benchmark."""
     if path.suffix.lower() not in _FORMATS:
         raise ArgumentError(f"{path}: a chart's name must end in one of {', '.join(_FORMATS)}")
     _figure(1, 1)
+    return _FORMATS[path.suffix.lower()]
 
 
 def render(figure: Any, suffix: str) -> bytes:

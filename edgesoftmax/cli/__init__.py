@@ -1,97 +1,21 @@
-"""The command line. A subcommand is a module here with `add_arguments(parser)` and `main(args)`."""
+"""The command line. This file imports next to nothing, so that Ctrl-C gets its one line from the start."""
 
 from __future__ import annotations
 
-import argparse
-import importlib
-import io
-import os
-import signal
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from types import ModuleType
-from typing import NoReturn
 
-from ..core.errors import ArgumentError, Error
-from ..core.files import removing_drafts_on
-from ..core.version import __version__
-from .messages import complain, printing_beside
-
-_COMMANDS = ("accelerate", "run", "info", "bench", "check-delegate", "inspect", "export")
-
-_MISUSE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
-
-if sys.platform == "win32":
-    _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGBREAK)
-else:
-    _ENDING_SIGNALS = (signal.SIGTERM, signal.SIGHUP)
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise ArgumentError(f"{message}; see {self.prog} --help")
+_INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a board's console may be ASCII, and labels are not
-        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _run(sys.argv[1:] if argv is None else argv)
-        print(end="", flush=True)  # unlike sys.stdout.flush(), this suits a service that has no standard output
-        return status
-    except BrokenPipeError:  # the reader, such as `head`, has seen enough
-        return _PIPE_CLOSED
-    except (Error, OSError, MemoryError) as error:
-        complain(_one_line(error))
-        return _MISUSE
+        from .commands import run_command
+
+        return run_command(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
+        from .messages import complain
+
         complain("interrupted")
         return _INTERRUPTED
-    finally:
-        _drop_unwritable_output()
-
-
-def _run(words: Sequence[str]) -> int:
-    """Only the chosen subcommand is imported. Its options may stand anywhere among its files."""
-    if not words or words[0] not in _COMMANDS:
-        _explain(words)
-    module = _module(words[0])
-    parser = _Parser(f"edgesoftmax {words[0]}", description=module.__doc__, allow_abbrev=False)
-    module.add_arguments(parser)
-    args = parser.parse_intermixed_args(words[1:])
-    files = [value for value in vars(args).values() if isinstance(value, Path)]
-    with removing_drafts_on(*_ENDING_SIGNALS), printing_beside(files):
-        status: int = module.main(args)
-    return status
-
-
-def _explain(words: Sequence[str]) -> NoReturn:
-    """Answer --help or --version, or say that a subcommand is missing."""
-    parser = _Parser("edgesoftmax", description="A quantized, embedded inference runtime for the softmax family.")
-    parser.add_argument("--version", action="version", version=f"edgesoftmax {__version__}")
-    subparsers = parser.add_subparsers(metavar="COMMAND")
-    for name in _COMMANDS:
-        subparsers.add_parser(name, help=_module(name).__doc__)
-    parser.parse_args(words[:1])
-    parser.error(f"give one of the commands {', '.join(_COMMANDS)}")
-
-
-def _module(command: str) -> ModuleType:
-    return importlib.import_module(f".{command.replace('-', '_')}", __name__)
-
-
-def _drop_unwritable_output() -> None:
-    """Python would otherwise fail on it once more as it exits, and change the exit status."""
-    for stream in filter(None, (sys.stdout, sys.stderr)):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
-
-
-def _one_line(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    return " ".join(str(error).splitlines()) or "out of memory"

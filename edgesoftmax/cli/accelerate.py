@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import argparse
+import os
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,13 +15,13 @@ from ..accelerating import accelerate, check_paths
 from ..core.arguments import as_threads
 from ..core.dtypes import is_float
 from ..core.errors import ArgumentError
-from ..core.files import is_standard_output
 from ..core.model import Model
+from ..core.outputs import ONNX, check_outputs, is_stream
 from ..core.quiet import stderr_discarded
 from ..core.tensor_info import TensorInfo
 from . import options
 from .comparing import describe_differences, time_in_turns
-from .reading import by_name, read_tensor
+from .reading import TENSOR_SUFFIXES, find_inputs, read_tensor, split_source
 
 _SECONDS = 3
 
@@ -41,24 +43,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    _refuse_sample_as_target(args.source, args.target)
     check_paths(args.source, args.target)
     threads = as_threads(args.threads)
-    if args.target and not args.input:
-        print(accelerate(args.source, args.target))
-        print("To time it and compare its outputs, give a sample with --input.")
-        return 0
-    if args.target and is_standard_output(args.target):
+    if args.target and args.input and is_stream(args.target):
         raise ArgumentError("--input needs to load the target; give it a file's name")
 
-    with stderr_discarded():  # first, so that a bad sample leaves no target behind
-        before = _load(args.source, threads, with_us=False)
-        sources = by_name(args.input, before.inputs, "input")
-        inputs = {name: read_tensor(source, args, before.inputs.get(name)) for name, source in sources.items()}
-        inputs = inputs or {name: _made_up(info) for name, info in before.inputs.items()}
-        expected = before.run(inputs)
+    with stderr_discarded():
+        baseline = _run_alone(args, threads) if args.input else None  # first, so that a bad sample leaves no target
         report = accelerate(args.source, args.target)
     print(report, flush=True)
+    if not (report.fused or report.replaced):
+        print("Nothing was taken, so there is no gain to time.")
+        return 0
+    if args.target and not args.input:
+        print("To time it and compare its outputs, give a sample with --input.")
+        return 0
+
     with stderr_discarded():
+        before, inputs, expected = baseline or _run_alone(args, threads)
         after = _load(args.target or args.source, threads, with_us=True)
         results = after.run(inputs)
     times = time_in_turns(partial(before.run, inputs), partial(after.run, inputs), _SECONDS)
@@ -66,6 +69,25 @@ def main(args: argparse.Namespace) -> int:
     if args.input:
         print(*describe_differences(expected, results), sep="\n")
     return 0
+
+
+def _refuse_sample_as_target(source: str, target: Path | None) -> None:
+    """`run` takes a sample in the place where this command takes its target."""
+    if target and split_source(str(target))[0].suffix.lower() in TENSOR_SUFFIXES:
+        rewritten = [] if source.lower().endswith(".tflite") else [f"{os.path.splitext(source)[0]}_fast.onnx"]
+        command = shlex.join(["edgesoftmax", "accelerate", source, *rewritten, "--input", str(target)])
+        raise ArgumentError(f"{target} names a sample, not a model to write; to time with it, run: {command}")
+
+
+def _run_alone(args: argparse.Namespace, threads: int) -> tuple[Model, dict[str, Any], dict[str, Any]]:
+    """The source on its engine alone, the inputs to time, and its outputs for them."""
+    model = _load(args.source, threads, with_us=False)
+    sources, infos = find_inputs(args.input, model)
+    if args.target:
+        check_outputs([(args.target, ONNX)], [split_source(source)[0] for source in sources.values()])
+    inputs = {name: read_tensor(source, args, infos.get(name)) for name, source in sources.items()}
+    inputs = inputs or {name: _made_up(info) for name, info in model.inputs.items()}
+    return model, inputs, model.run(inputs)
 
 
 def _load(path: str | Path, threads: int, *, with_us: bool) -> Model:

@@ -18,12 +18,14 @@ from ..bench.machine import describe_machine
 from ..bench.timing import QUICK, THOROUGH
 from ..core.errors import ArgumentError
 from ..core.files import replacing
+from ..core.outputs import Kind, check_outputs
 from ..core.tensor_info import TensorInfo
 from . import options
 
 Item = TypeVar("Item")
 
 _MAX_RANK = 6  # XNNPACK's
+_TIMES = Kind("a benchmark's JSON report", rb'\{\s*"machine":')
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,15 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    outputs = [(args.json, _TIMES)] if args.json else []
     if args.plot:
-        plots.check_can_save(args.plot)
-    for path in filter(None, (args.json, args.plot)):
-        if not path.parent.is_dir():
-            raise ArgumentError(f"{path}: there is no folder {path.parent}")
-        if path.is_dir():
-            raise ArgumentError(f"{path} is a folder; name a file in it")
-    if args.json and args.json == args.plot:
-        raise ArgumentError("--json and --plot have the same file; give each its own")
+        outputs.append((args.plot, plots.kind_of_chart(args.plot)))
+    check_outputs(outputs, [] if args.logits in KINDS else [args.logits])
     if args.sweep and args.shape:
         raise ArgumentError("--sweep chooses its own shapes; drop --shape")
     for shape in args.shape or ():
@@ -82,9 +79,9 @@ def main(args: argparse.Namespace) -> int:
         chart = plots.sweep_chart if args.sweep else plots.class_chart
         contents[args.plot] = plots.render(chart(machine, results), args.plot.suffix)
     with ExitStack() as files:  # none is replaced until all are written
-        for path, content in contents.items():
-            file = files.enter_context(replacing(path))
-            file.write(content)
+        for path, kind in outputs:
+            file = files.enter_context(replacing(path, kind))
+            file.write(contents[path])
             file.flush()
     return 0
 

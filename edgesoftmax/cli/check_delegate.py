@@ -9,6 +9,7 @@ from pathlib import Path
 from ..core.errors import ArgumentError
 from ..core.extras import import_extra
 from ..core.files import replacing, unwinding_on_signals
+from ..core.outputs import Kind, check_outputs
 from ..tflite.checker.checking import Checker
 from ..tflite.checker.command import DECLINED_STATUS
 from ..tflite.checker.judging import Tolerance
@@ -20,7 +21,12 @@ from ..tflite.checker.subjects import XNNPACK, choose_subject
 from ..tflite.checker.suite import required_cases, select_cases
 from .options import destination
 
-_REPORTS = {"json": json.render, "junit": junit.render, "html": html.render}
+_RENDERERS = {"json": json.render, "junit": junit.render, "html": html.render}
+_KINDS = {
+    "json": Kind("a delegate's JSON report", rb'\{\s*"passed":'),
+    "junit": Kind("a JUnit report", rb"(?:<\?xml[^>]*>)?\s*<testsuite"),
+    "html": Kind("a delegate's HTML report", rb"<!DOCTYPE html>.*<title>(?:PASS|FAIL): "),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,8 +86,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     tolerance = Tolerance(args.tolerance, args.float32_tolerance, args.float16_tolerance, args.strict)
     subject = choose_subject(args.library, dict(map(_option, args.option)), args.command)
-    paths = {name: getattr(args, name) for name in _REPORTS if getattr(args, name)}
-    _check_destinations(paths, args.save)
+    paths = {name: getattr(args, name) for name in _RENDERERS if getattr(args, name)}
+    check_outputs([(path, _KINDS[name]) for name, path in paths.items()], filter(None, [args.library, *args.model]))
+    if args.save.exists() and not args.save.is_dir():
+        raise ArgumentError(f"--save must name a folder, but {args.save} is a file")
     cases = select_cases(args.model, args.only)
 
     tqdm = import_extra("tqdm", "tflite", "checking a delegate").tqdm
@@ -103,13 +111,13 @@ def main(args: argparse.Namespace) -> int:
         outputs.callback(lambda: print(text.render(report), end=""))
         for name, path in paths.items():
             outputs.callback(_write_report, report, name, path)
-        save_examples(report.findings, args.save)
+        save_examples(report.findings, args.save, args.model)
     return 0 if report.passed else 1
 
 
 def _write_report(report: Report, name: str, path: Path) -> None:
-    with replacing(path) as file:
-        file.write(_REPORTS[name](report).encode())
+    with replacing(path, _KINDS[name]) as file:
+        file.write(_RENDERERS[name](report).encode())
 
 
 def _option(pair: str) -> tuple[str, str]:
@@ -117,12 +125,3 @@ def _option(pair: str) -> tuple[str, str]:
     if not (key and equals):
         raise ArgumentError(f"--option takes KEY=VALUE, not {pair!r}")
     return key, value
-
-
-def _check_destinations(reports: dict[str, Path], examples: Path) -> None:
-    """Refuse now what would otherwise fail after the whole run."""
-    for name, path in reports.items():
-        if path.is_dir() or not path.parent.is_dir():
-            raise ArgumentError(f"--{name} must name a file in a folder that exists, not {path}")
-    if examples.exists() and not examples.is_dir():
-        raise ArgumentError(f"--save must name a folder, but {examples} is a file")

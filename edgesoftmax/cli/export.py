@@ -7,10 +7,13 @@ from pathlib import Path
 
 from ..core.errors import ArgumentError
 from ..core.files import replacing
+from ..core.outputs import ONNX, Kind, check_outputs
 from ..formats.onnx import export_onnx, import_onnx
 from ..formats.vespa import rank_profile_functions
 from . import options
 from .cut import add_cut_arguments
+
+_FUNCTIONS = Kind("a file of ranking functions", rb"# \w+ is the (?:in|out)put |function \w+\(")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +31,8 @@ def main(args: argparse.Namespace) -> int:
         raise ArgumentError("--to onnx writes a file; name it with -o")
     if args.to == "vespa" and args.output and args.output.suffix.lower() == ".onnx":
         raise ArgumentError(f"--to vespa writes text, but {args.output} names an ONNX file; give -o another name")
+    if args.output:
+        check_outputs([(args.output, ONNX if args.to == "onnx" else _FUNCTIONS)], [args.model])
     network = import_onnx(args.model, inputs=args.cut_inputs, outputs=args.cut_outputs)
     if args.to == "onnx":
         export_onnx(network, args.output)
@@ -36,6 +41,6 @@ def main(args: argparse.Namespace) -> int:
     if args.output is None:
         print(text)
     else:
-        with replacing(args.output) as file:
+        with replacing(args.output, _FUNCTIONS) as file:
             file.write(f"{text}\n".encode())
     return 0

@@ -6,9 +6,11 @@ import sys
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
+from typing import Any, TextIO, cast
 
 from ..core.errors import ArgumentError
-from ..core.files import is_standard_output
+from ..core.files import naming_errors
+from ..core.outputs import is_standard_output
 
 
 def complain(message: str) -> None:
@@ -19,6 +21,27 @@ def complain(message: str) -> None:
 
 def warn(message: str) -> None:
     complain(f"warning: {message}")
+
+
+def naming_standard_output() -> AbstractContextManager[object]:
+    """Meanwhile, a failure to print says that standard output is what failed."""
+    return redirect_stdout(cast(TextIO, _NamedOutput(sys.stdout))) if sys.stdout else nullcontext()
+
+
+class _NamedOutput:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with naming_errors("standard output"):
+            return self._stream.write(text)
+
+    def flush(self) -> None:
+        with naming_errors("standard output"):
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def printing_beside(files: Iterable[Path]) -> AbstractContextManager[object]:

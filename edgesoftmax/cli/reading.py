@@ -13,11 +13,13 @@ import numpy as np
 from ..core.arrays import HostArray
 from ..core.dtypes import DType, as_storage_dtype, is_float, is_quantized
 from ..core.errors import ArgumentError
+from ..core.model import Model
 from ..core.qtensor import QTensor
 from ..core.tensor_info import TensorInfo, shape_fits
-from ..formats.tensor_files import is_npy, read_npy, read_npz, read_raw
+from ..formats.tensor_files import is_npy, list_names, names_in_npz, read_npy, read_npz, read_raw
 from ..formats.text_tensors import DELIMITERS, read_lists, read_table
 
+TENSOR_SUFFIXES = (".npy", ".npz", ".json", *DELIMITERS)
 _EXACT_INTEGERS = 2**53  # of float64, in which text is read
 
 
@@ -27,15 +29,25 @@ def split_source(source: str) -> tuple[Path, str | None]:
     return (Path(match[1]), match[2]) if match and not os.path.exists(source) else (Path(source), None)
 
 
+def find_inputs(words: Sequence[str], model: Model) -> tuple[Mapping[str, str], Mapping[str, TensorInfo]]:
+    """The source of each input, and what the model takes there. The words are NAME=FILE, or one .npz of them all."""
+    inputs_among = getattr(model, "inputs_among", lambda names: model.inputs)  # only a .tflite model has signatures
+    if len(words) == 1 and words[0].lower().endswith(".npz") and os.path.exists(words[0]):
+        held = names_in_npz(Path(words[0]))
+        infos = inputs_among(held)
+        if all(name in held for name in infos):
+            return {name: f"{words[0]}:{name}" for name in infos}, infos
+        if len(infos) > 1:
+            raise ArgumentError(
+                f"{words[0]} holds the arrays {list_names(held)}, but the model takes {list_names(infos)}; "
+                f"save them under those names, or write NAME={words[0]}:ARRAY for each"
+            )
+    sources = by_name(words, model.inputs, "input")
+    return sources, inputs_among(sources)
+
+
 def by_name(words: Sequence[str], names: Collection[str], role: str) -> Mapping[str, str]:
-    """Read NAME=FILE words, or one .npz of every input. Names and files may hold "=", so `names` split the words."""
-    if (
-        role == "input"
-        and len(words) == 1 < len(names)
-        and words[0].lower().endswith(".npz")
-        and os.path.exists(words[0])
-    ):
-        return {name: f"{words[0]}:{name}" for name in names}
+    """Read NAME=FILE words. Names and files may hold "=", so `names` split the words."""
     files: dict[str, str] = {}
     for word in words:
         name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=None)

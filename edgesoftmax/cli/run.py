@@ -14,8 +14,8 @@ from ..ops import dense
 from . import display, options
 from .cut import add_cut_arguments
 from .messages import printing_beside
-from .reading import read_tensor
-from .saving import save
+from .reading import read_tensor, split_source
+from .saving import check_targets, save
 
 _MODEL_SUFFIXES = (".tflite", ".onnx")
 _OPS = ("log_softmax", "softmax", "logsumexp")
@@ -80,6 +80,7 @@ def _run_operation(args: argparse.Namespace) -> None:
     if op == "logsumexp":
         options.refuse(args, ("labels", "top", "dtype"), "logsumexp, which gives one float for each row")
     targets = [options.destination(file) for file in args.output]
+    check_targets(targets, [split_source(args.source)[0], args.labels])
     x = read_tensor(args.source, args)
     if not isinstance(x, QTensor) and is_quantized(x.dtype):
         raise ArgumentError(f"{args.source} holds {x.dtype} values; give their --scale and --zero-point")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -20,8 +19,8 @@ from ..formats.label_files import class_count, read_labels
 from ..loading import load
 from . import display, options
 from .messages import printing_beside, warn
-from .reading import by_name, read_tensor
-from .saving import save
+from .reading import by_name, find_inputs, read_tensor, split_source
+from .saving import check_targets, save
 
 
 def run_model(args: argparse.Namespace) -> None:
@@ -31,19 +30,17 @@ def run_model(args: argparse.Namespace) -> None:
     backends = None if args.backend is None else [args.backend]
     with stderr_discarded():
         model = load(args.source, backends, threads=args.threads, inputs=args.cut_inputs, outputs=args.cut_outputs)
-    sources = by_name(args.inputs, model.inputs, "input")
+    sources, infos = find_inputs(args.inputs, model)
     if not sources:
         raise ArgumentError(f"give a .npy file for each input after the model; it takes {dict(model.inputs)}")
     if len(sources) > 1:
         options.refuse(args, ("scale", "zero_point", "shape", "input_dtype"), "several inputs")
-    infos = dict(zip(sources, model.inputs.values())) if len(sources) == len(model.inputs) == 1 else model.inputs
     inputs = {name: read_tensor(source, args, infos.get(name)) for name, source in sources.items()}
     with stderr_discarded():  # a signature is prepared at its first run
         results = model.run(inputs)
 
     targets = {name: options.destination(file) for name, file in by_name(args.output, results, "output").items()}
-    if len({os.path.realpath(path) for path in targets.values()}) < len(targets):
-        raise ArgumentError("two outputs have the same file; give each its own")
+    check_targets(targets.values(), [args.source, args.labels, *(split_source(each)[0] for each in sources.values())])
     lengths = {name: _class_count(result, args.axis) for name, result in results.items() if args.top}
     labels = _labels(args.labels, lengths.values()) if args.labels else {}
     with printing_beside(targets.values()):

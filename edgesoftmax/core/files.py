@@ -9,38 +9,34 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
-STANDARD_OUTPUT = Path("/dev/stdout")
+from .outputs import FileName, Kind, check_outputs, is_standard_output, is_stream
 
 _drafts: set[Path] = set()
 _cleanup_signals: ContextVar[tuple[int, ...]] = ContextVar("cleanup_signals", default=())
 
 
-def replacing(path: str | os.PathLike[str]) -> AbstractContextManager[BinaryIO]:
-    """A file that takes the place of `path` once the block ends without an error."""
-    refuse_folder(path)
-    if is_standard_output(path):
-        if sys.__stdout__ is None:  # its descriptor may be another file's by now
-            raise OSError(errno.EBADF, "it is closed", os.fspath(path))
-        sys.__stdout__.flush()
-        return open(sys.__stdout__.fileno(), "wb", closefd=False)  # opening it by name would undo a shell's >>
-    if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device cannot be replaced
-        return open(path, "wb")
-    return _drafting(path)
+@contextmanager
+def replacing(path: FileName, kind: Kind) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once the block ends without an error. What is there must be of `kind`."""
+    check_outputs([(path, kind)])
+    with naming_errors(path), _open_stream(path) if is_stream(Path(path)) else _drafting(path) as file:
+        yield file
 
 
-def refuse_folder(path: str | os.PathLike[str]) -> None:
-    """`Path` drops a slash at the end, so call this before making one."""
-    if os.path.basename(path) in ("", ".", "..") or os.path.isdir(path):
-        raise IsADirectoryError(errno.EISDIR, "that is a folder's name; name a file in it", os.fspath(path))
-
-
-def is_standard_output(path: str | os.PathLike[str]) -> bool:
-    return Path(path) in (STANDARD_OUTPUT, Path("/dev/fd/1"), Path("/proc/self/fd/1"))
+@contextmanager
+def naming_errors(path: FileName) -> Iterator[None]:
+    """Python names the file when opening it fails, but not when writing does, as on a full disk."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            error.strerror, error.filename = error.strerror or str(error), os.fspath(path)
+        raise
 
 
 @contextmanager
@@ -83,8 +79,17 @@ def _handling_signals(handler: Callable[[int, object], None]) -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
+def _open_stream(path: FileName) -> BinaryIO:
+    if not is_standard_output(path):
+        return open(path, "wb")
+    if sys.__stdout__ is None:  # its descriptor may be another file's by now
+        raise OSError(errno.EBADF, "it is closed", os.fspath(path))
+    sys.__stdout__.flush()
+    return open(sys.__stdout__.fileno(), "wb", closefd=False)  # opening it by name would undo a shell's >>
+
+
 @contextmanager
-def _drafting(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+def _drafting(path: FileName) -> Iterator[BinaryIO]:
     target = Path(path).resolve()
     with _draft_beside(target) as draft:
         try:
@@ -96,7 +101,7 @@ def _drafting(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
                 shutil.copymode(target, draft)
             os.replace(draft, target)
         except OSError as error:
-            if error.filename in (None, str(draft)):
+            if error.filename == str(draft):
                 error.filename = os.fspath(path)
             raise
 

@@ -7,7 +7,8 @@ import math
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -37,16 +38,15 @@ def read_npy(path: Path) -> HostArray:
 
 def read_npz(path: Path, name: str | None = None) -> HostArray:
     """The array of that name, or the only one. No other is unpacked."""
-    with _open_regular(path) as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
-                name = choose_array(path, members, name)
-                return _read_member(archive, members[name], f"{path}:{name}")
-        except ArgumentError:
-            raise
-        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
-            raise ArgumentError(f"{path} is not an .npz file, or is cut off or damaged; use numpy.savez") from error
+    with _open_npz(path) as archive:
+        members = _members(archive)
+        name = choose_array(path, members, name)
+        return _read_member(archive, members[name], f"{path}:{name}")
+
+
+def names_in_npz(path: Path) -> list[str]:
+    with _open_npz(path) as archive:
+        return list(_members(archive))
 
 
 def read_raw(path: Path, shape: tuple[int, ...], dtype: DType) -> HostArray:
@@ -65,8 +65,11 @@ def choose_array(path: Path, names: Collection[str], wanted: str | None) -> str:
         return wanted
     if not names:
         raise ArgumentError(f"{path} holds no array; save the numbers in it as one")
-    listed = ", ".join(map(repr, list(names)[:_MAX_LISTED_NAMES])) + (", ..." if len(names) > _MAX_LISTED_NAMES else "")
-    raise ArgumentError(f"{path} holds the arrays {listed}; say which, as {path}:NAME")
+    raise ArgumentError(f"{path} holds the arrays {list_names(names)}; say which, as {path}:NAME")
+
+
+def list_names(names: Collection[str]) -> str:
+    return ", ".join(map(repr, list(names)[:_MAX_LISTED_NAMES])) + (", ..." if len(names) > _MAX_LISTED_NAMES else "")
 
 
 def write_npy(file: BinaryIO, array: HostArray) -> None:
@@ -90,6 +93,22 @@ def _open_regular(path: Path) -> BinaryIO:
     if path.exists() and not path.is_file():
         raise ArgumentError(f"{path} is a folder, pipe or device; give a regular file")
     return open(path, "rb")
+
+
+@contextmanager
+def _open_npz(path: Path) -> Iterator[zipfile.ZipFile]:
+    with _open_regular(path) as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                yield archive
+        except ArgumentError:
+            raise
+        except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+            raise ArgumentError(f"{path} is not an .npz file, or is cut off or damaged; use numpy.savez") from error
+
+
+def _members(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    return {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
 
 
 def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, source: str) -> HostArray:

@@ -13,11 +13,16 @@ import numpy as np
 from ..core.arguments import MAX_RANK
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError
+from ..core.outputs import Kind
 from .tensor_files import choose_array
 from .text_files import read_json, read_text
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": " "}
 _DELIMITER_NAMES = {",": "commas", "\t": "tabs", " ": "spaces"}
+
+# Labels and settings come in files of the same suffixes, so only numbers make a file one of these.
+TABLE = Kind("a table of numbers", rb"(?:\xef\xbb\xbf)?(?:[-+.,\deE\s]|nan|inf|(?:n|na|i|in)\Z)*\Z")
+LISTS = Kind("a JSON list of numbers", rb"(?:\xef\xbb\xbf)?[-+.,\deE\s\[\]]*\Z")
 
 
 def read_table(path: Path, delimiter: str) -> HostArray:
@@ -30,10 +35,8 @@ def read_table(path: Path, delimiter: str) -> HostArray:
         values = _parse(rows, delimiter)
     except ValueError as error:
         raise ArgumentError(f"{path}, {_first_fault(lines, delimiter) or error}") from error
-    if values.shape[1] == 1:
-        return values[:, 0]
     _refuse_numbering(path, values, rows, delimiter)
-    return values
+    return values[:, 0] if values.shape[1] == 1 else values
 
 
 def read_lists(path: Path, name: str | None = None) -> HostArray:
@@ -119,11 +122,11 @@ def _first_fault(lines: Mapping[int, str], delimiter: str) -> str | None:
 
 def _refuse_numbering(path: Path, values: HostArray, rows: Sequence[str], delimiter: str) -> None:
     """pandas numbers the columns and the rows from 0, which would pass for logits."""
-    if len(rows) == 1 or not any("." in row for row in rows):
+    if len(rows) == 1 or not any("." in row or "e" in row for row in rows):
         return
     for part, numbers in (("row", values[0]), ("column", values[:, 0])):
         if np.array_equal(numbers, np.arange(len(numbers))) and _cells(rows[0], delimiter)[0] == "0":
             raise ArgumentError(
-                f"the first {part} of {path} counts 0, 1 and so on, as a header or an index does; "
+                f"the first {part} of {path} counts from 0, as a header or an index does; "
                 "delete it or, if those are values, write the first as 0.0"
             )

@@ -6,7 +6,8 @@ import os
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..core.files import is_standard_output, replacing
+from ..core.files import replacing
+from ..core.outputs import ONNX, WEIGHTS, is_standard_output
 from ..core.report import Report
 from ..formats.onnx.model_file import ModelFile
 from . import weights
@@ -21,7 +22,7 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
     externals = weights.find_externals(file)
     if weights.fit_inside(file.model, externals):
         weights.take_inside(externals)
-        with replacing(target) as written:
+        with replacing(target, ONNX) as written:
             written.write(file.model.SerializeToString())
         return report
 
@@ -29,7 +30,7 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
         raise ArgumentError("a model past 2 GiB takes two files; give target a file's name")
     beside = Path(target).with_name(f"{Path(target).name}.data")
     _refuse_original(beside, originals)
-    with replacing(target) as written, replacing(beside) as data:
+    with replacing(target, ONNX) as written, replacing(beside, WEIGHTS) as data:
         weights.move_to(externals, data, beside.name)
         written.write(file.model.SerializeToString())
         written.flush()  # a full disk must show before the weights take their place

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -51,6 +51,14 @@ class TfliteModel:
     @property
     def outputs(self) -> Mapping[str, TensorInfo]:
         return MappingProxyType(self._ends_of(self._default).outputs)
+
+    def inputs_among(self, names: Collection[str]) -> Mapping[str, TensorInfo]:
+        """The inputs of the graph or signature that takes most of `names` and no others, or else `inputs`."""
+        served = [
+            entry for entry in (self._default, *self._entries) if entry.inputs and set(entry.inputs) <= set(names)
+        ]
+        chosen = max(served, key=lambda entry: len(entry.inputs), default=self._default)
+        return MappingProxyType(self._ends_of(chosen).inputs)
 
     def run(self, inputs: Any) -> dict[str, Any]:
         entry = choose_by_names(self._entries, self._default, inputs)

@@ -49,6 +49,19 @@ def test_a_pass(faulty_delegate, tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir()] == ["my delegate.so"]
 
 
+def test_saving_a_finding_keeps_the_model_under_test(faulty_delegate, tmp_path):
+    words = faulty_delegate, "--option", "fault=no_beta", "--only", "softmax-int8-*beta=2", "--save", "."
+    for _ in range(2):  # the second replaces the first's files
+        assert check_delegate(*words) == 1
+    model = tmp_path / "beta-ignored.tflite"
+    assert list(tmp_path.glob("*.tflite")) == [model]
+    identity = model.stat().st_ino
+    (tmp_path / "beta-ignored-2.got.npy").write_text("notes")
+    assert check_delegate(*words, "--model", model) == 1
+    assert model.stat().st_ino == identity and (tmp_path / "beta-ignored-2.got.npy").read_text() == "notes"
+    assert (tmp_path / "beta-ignored-3.tflite").exists()
+
+
 def test_the_saved_example_reproduces_the_fault(faulty_delegate, capsys):
     assert check_delegate(faulty_delegate, "--option", "fault=no_beta", "--only", "softmax-int8-*beta=2") == 1
     assert "Finding: beta ignored (1 case)" in capsys.readouterr().out
@@ -127,7 +140,7 @@ def test_taking_nothing_fails_in_every_report(faulty_delegate, tmp_path):
         ([None, "--only", "int4"], "no case matches 'int4'"),
         ([None, "--tolerance", "nan"], "tolerance must be finite"),
         ([None, "--timeout", "0"], "timeout must be above 0"),
-        ([None, "--html", "missing/r.html"], "--html must name a file in a folder that exists"),
+        ([None, "--html", "missing/r.html"], "there is no folder missing"),
         ([None, "--save", "notes.txt"], "--save must name a folder"),
     ],
 )

@@ -5,6 +5,9 @@ import sys
 
 from edgesoftmax.cli import main
 
+# Enough of each kind of file for a command to be willing to replace it.
+OLD_NPY, OLD_ONNX = b"\x93NUMPY old", b"\x08\x08\x12\x03old"
+
 
 def spawn(*words, environment=(), **options):
     """Run a command in a real process."""

@@ -33,10 +33,10 @@ def test_table_json_and_chart(terminal, logits):
 
 
 def test_a_chart_that_cannot_be_saved_leaves_the_old_times(terminal):
-    Path("t.json").write_text("old")
+    Path("t.json").write_text('{"machine": "old"}')
     Path("full.png").symlink_to("/dev/full")
     assert "No space left" in terminal.refuses("bench float64 --quick --shape 9 --json t.json --plot full.png")
-    assert Path("t.json").read_text() == "old"
+    assert Path("t.json").read_text() == '{"machine": "old"}'
 
 
 def test_sweep(terminal, monkeypatch):

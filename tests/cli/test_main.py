@@ -10,7 +10,7 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.cli import main
-from tests.cli.terminal import spawn
+from tests.cli.terminal import OLD_NPY, spawn
 from tests.support.contract import assert_contract
 
 
@@ -60,11 +60,11 @@ def test_ctrl_c_while_saving_keeps_the_old_file(logits, monkeypatch, capsys):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    Path("y.npy").write_text("old")
+    Path("y.npy").write_bytes(OLD_NPY)
     monkeypatch.setattr(np.lib.format, "write_array_header_1_0", interrupt)
     assert main(["run", "x.npy", "-o", "y.npy"]) == 130
     assert capsys.readouterr().err == "edgesoftmax: interrupted\n"
-    assert Path("y.npy").read_text() == "old"
+    assert Path("y.npy").read_bytes() == OLD_NPY
     assert sorted(os.listdir()) == ["x.npy", "y.npy"]
 
 
@@ -72,20 +72,70 @@ def test_running_out_of_room_keeps_the_old_file(terminal):
     import resource
 
     np.save("x.npy", np.zeros((100, 1000), np.float32))
-    Path("y.npy").write_text("old")
+    Path("y.npy").write_bytes(OLD_NPY)
     done = spawn(
         "run", "x.npy", "-o", "y.npy", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (9000,) * 2)
     )
     assert (done.returncode, done.stderr) == (2, "edgesoftmax: y.npy: File too large\n")
-    assert Path("y.npy").read_text() == "old"
+    assert Path("y.npy").read_bytes() == OLD_NPY
     assert sorted(os.listdir()) == ["x.npy", "y.npy"]
 
 
-def test_a_full_disk_behind_standard_output(logits):
+@pytest.mark.parametrize(
+    ("options", "name"), [("", "standard output"), ("--top 1000", "standard output"), ("-o -", "/dev/stdout")]
+)
+def test_a_full_disk_behind_standard_output(terminal, options, name):
+    np.save("x.npy", np.zeros((3, 1000), np.float32))
     with open("/dev/full", "w") as full:
-        done = spawn("run", "x.npy", stdout=full)
-    assert done.returncode == 2
-    assert done.stderr.count("\n") == 1 and "No space left" in done.stderr
+        done = spawn("run", "x.npy", *options.split(), stdout=full)
+    assert (done.returncode, done.stderr) == (2, f"edgesoftmax: {name}: No space left on device\n")
+
+
+def test_a_full_disk_under_the_checker_names_the_folder(terminal, tmp_path):
+    import resource
+
+    done = spawn(
+        *["check-delegate", "xnnpack", "--only", "softmax-float32-*"],
+        environment={"TMPDIR": str(tmp_path)},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100,) * 2),
+    )
+    assert done.returncode == 2 and done.stderr.startswith(f"edgesoftmax: {tmp_path}/edgesoftmax-")
+
+
+INTERRUPT_AN_IMPORT = """
+import runpy, signal, sys
+
+class Finder:
+    def find_spec(name, *_):
+        if name == wanted:
+            sys.meta_path.remove(Finder)
+            try:
+                signal.raise_signal(signal.SIGINT)
+            except KeyboardInterrupt as error:
+                raise error if name == "argparse" else ImportError("as NumPy's compiled modules answer it")
+
+wanted, sys.argv[1:] = sys.argv[1], ["run", "x.npy"]
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.meta_path.insert(0, Finder)
+runpy.run_module("edgesoftmax", run_name="__main__")
+"""
+
+
+@pytest.mark.parametrize("module", ["argparse", "numpy"])
+def test_ctrl_c_while_starting_is_one_line(logits, module):
+    done = subprocess.run([sys.executable, "-c", INTERRUPT_AN_IMPORT, module], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "edgesoftmax: interrupted\n")
+
+
+def test_threads_may_be_the_first_to_use_the_package():
+    script = """
+import concurrent.futures, sys
+import edgesoftmax as es
+assert "numpy" not in sys.modules
+names = ["available_backends", "backends", "plan", "QTensor", "softmax", "attention"]
+list(concurrent.futures.ThreadPoolExecutor(6).map(lambda name: getattr(es, name), names))
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_full_disk_behind_standard_error_keeps_the_status(terminal):

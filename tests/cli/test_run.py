@@ -8,6 +8,7 @@ import pytest
 from scipy import special
 
 import edgesoftmax as es
+from tests.cli.terminal import OLD_NPY
 from tests.support.contract import assert_contract
 
 
@@ -120,14 +121,15 @@ def test_an_empty_tensor(terminal, flags):
 def test_bad_input_names_the_cause_and_writes_nothing(terminal, logits, arguments, cause):
     np.save("q.npy", logits.astype(np.int8))
     Path("three.txt").write_text("a\nb\nc\n")
-    Path("y.npy").write_text("old")
+    Path("y.npy").write_bytes(OLD_NPY)
     assert cause in terminal.refuses(f"run {arguments} -o y.npy")
-    assert Path("y.npy").read_text() == "old"
+    assert Path("y.npy").read_bytes() == OLD_NPY
     assert sorted(os.listdir()) == ["q.npy", "three.txt", "x.npy", "y.npy"]
 
 
 @pytest.mark.parametrize(
-    ("target", "cause"), [("/dev/full", "No space left"), ("absent/y.npy", "absent/y.npy"), ("x.npy/y", "x.npy/y: Not")]
+    ("target", "cause"),
+    [("/dev/full", "/dev/full: No space left"), ("absent/y.npy", "absent/y.npy"), ("x.npy/y", "no folder x.npy")],
 )
 def test_a_destination_that_takes_nothing(terminal, logits, target, cause):
     assert cause in terminal.refuses(f"run x.npy -o {target}")

@@ -11,7 +11,7 @@ from scipy import special
 import edgesoftmax as es
 from edgesoftmax.cli import main, run_model
 from edgesoftmax.tflite.builder import TENSOR_TYPES, Graph, Operator, softmax_model
-from tests.cli.terminal import spawn
+from tests.cli.terminal import OLD_NPY, spawn
 from tests.support.contract import assert_contract
 from tests.support.shared import shared_path
 
@@ -164,9 +164,9 @@ def test_several_inputs_and_outputs(terminal, logits, two_heads):
 
 @pytest.mark.parametrize("outputs", ["p=old.npy -o log/p=absent/y", "p=/dev/full -o log/p=old.npy"])
 def test_one_failed_output_leaves_the_others_as_they_were(terminal, two_heads, outputs):
-    Path("old.npy").write_text("old")
+    Path("old.npy").write_bytes(OLD_NPY)
     terminal.refuses(f"run heads.onnx a=x.npy a=b=t=1.npy -o {outputs}")
-    assert Path("old.npy").read_bytes() == b"old" and not list(Path().glob(".*"))
+    assert Path("old.npy").read_bytes() == OLD_NPY and not list(Path().glob(".*"))
 
 
 def test_one_head_cut_out_of_the_model(terminal, logits, two_heads):
@@ -195,7 +195,7 @@ def test_labels_name_only_the_output_that_they_fit(terminal, two_heads):
         ("heads.onnx a=x.npy", "'a=b' is missing"),
         ("heads.onnx a=x.npy c=x.npy", "'c' is unknown"),
         ("heads.onnx a=x.npy a=b=t=1.npy -o p=new/", "is a folder"),
-        ("heads.onnx a=x.npy a=b=t=1.npy -o p=- -o log/p=/dev/stdout", "the same file"),
+        ("heads.onnx a=x.npy a=b=t=1.npy -o p=- -o log/p=/dev/stdout", "two outputs"),
         ("heads.onnx a=x.npy a=x.npy", "two files"),
         ("heads.onnx a=x.npy a=b=x.npy", "a=b"),
         ("heads.onnx a=x.npy a=b=t=1.npy -o y.npy", "['p', 'log/p']"),

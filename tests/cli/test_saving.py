@@ -14,7 +14,7 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.cli import main
-from tests.cli.terminal import spawn
+from tests.cli.terminal import OLD_NPY, OLD_ONNX, spawn
 from tests.graph.networks import F32, chain
 from tests.support.contract import assert_contract
 
@@ -138,10 +138,11 @@ def test_a_signal_while_writing_leaves_nothing(logits, number, command):
     net.output("p", net.softmax(x))
     net.output("q", net.log_softmax(x))
     es.export_onnx(net, "m.onnx")
-    Path("old").write_text("old")
+    old = OLD_ONNX if command.startswith("export") else OLD_NPY
+    Path("old").write_bytes(old)
     assert signal_while_writing(number, command) == -number
     assert sorted(os.listdir()) == ["m.onnx", "old", "x.npy"]
-    assert Path("old").read_text() == "old"
+    assert Path("old").read_bytes() == old
 
 
 def test_a_signal_that_nohup_ignores_stays_ignored(logits):

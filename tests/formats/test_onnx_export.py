@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import edgesoftmax as es
+from tests.cli.terminal import OLD_ONNX
 from tests.formats.onnx_models import run_in_onnxruntime
 from tests.graph.networks import F32, Q8, assert_close, assert_same, chain, kinds, random_network, sample
 from tests.support.contract import assert_contract
@@ -193,7 +194,7 @@ def test_a_file_descriptor_is_no_path(path):
 
 
 def test_a_failed_export_leaves_the_old_file(path):
-    path.write_bytes(b"old")
+    path.write_bytes(OLD_ONNX)
     with pytest.raises(es.ArgumentError, match=r"layer 'quantize_1': .* range"):
         es.export_onnx(chain(F32, ("quantize", "int8", 1e-60)), path)
-    assert [each.read_bytes() for each in path.parent.iterdir()] == [b"old"]
+    assert [each.read_bytes() for each in path.parent.iterdir()] == [OLD_ONNX]

@@ -11,6 +11,7 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.onnxruntime import rewrite, weights
+from tests.cli.terminal import OLD_ONNX
 
 from .support import Builder, accelerated, block, normal, operators, run
 
@@ -60,7 +61,7 @@ def test_the_source_and_its_weights_are_never_the_target(source, tmp_path):
     os.link(path, tmp_path / "twin.onnx")
     before = contents(tmp_path)
     for target in path, tmp_path / "link.onnx", tmp_path / "twin.onnx", path.with_name("weights.bin"):
-        with pytest.raises(es.ArgumentError, match="never changed"):
+        with pytest.raises(es.ArgumentError, match=r"never changed|weights.bin exists and is not an ONNX model"):
             es.accelerate(path, target)
     assert contents(tmp_path) == before
 
@@ -69,7 +70,7 @@ def test_the_source_and_its_weights_are_never_the_target(source, tmp_path):
 def test_damaged_weights_leave_the_old_target(source, tmp_path, damage):
     path, *_ = source
     data, target = path.with_name("weights.bin"), tmp_path / "fast.onnx"
-    target.write_bytes(b"old")
+    target.write_bytes(OLD_ONNX)
     data.rename(tmp_path / "elsewhere.bin")
     if damage == "short":
         data.write_bytes(bytes(2000))
@@ -77,7 +78,7 @@ def test_damaged_weights_leave_the_old_target(source, tmp_path, damage):
         data.symlink_to(tmp_path / "elsewhere.bin")
     with pytest.raises(es.ArgumentError, match="cannot be read"):
         es.accelerate(path, target)
-    assert target.read_bytes() == b"old"
+    assert target.read_bytes() == OLD_ONNX
 
 
 def test_a_model_with_nothing_to_fuse_is_written_all_the_same(tmp_path):

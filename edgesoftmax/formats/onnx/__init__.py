@@ -8,6 +8,7 @@ from typing import Any
 from ...core.errors import ArgumentError
 from ...core.extras import import_extra
 from ...core.files import replacing
+from ...core.outputs import ONNX
 from ...graph.network import Network, graph_of
 
 __all__ = ["export_onnx", "import_onnx"]
@@ -34,5 +35,5 @@ def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:
     from .exporter import export_model
 
     content = export_model(graph_of(network)).SerializeToString()
-    with replacing(path) as file:
+    with replacing(path, ONNX) as file:
         file.write(content)

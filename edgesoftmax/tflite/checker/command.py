@@ -19,6 +19,7 @@ import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.errors import ArgumentError
+from ...core.files import naming_errors
 from .judging import Problem
 from .processes import Ending, Run, describe_death, describe_hang, kill_group, read_log, start_group
 
@@ -60,7 +61,8 @@ def run_command(template: Sequence[str], problem: Problem, folder: Path, timeout
     shutil.rmtree(folder, ignore_errors=True)  # with what the last run left, such as a compiled copy of its model
     folder.mkdir(exist_ok=True)
     for path, content in zip(paths.values(), (problem.case.model(), _raw(problem.x), _raw(problem.filler))):
-        path.write_bytes(content)
+        with naming_errors(path):
+            path.write_bytes(content)
     words = [_PLACEHOLDER.sub(lambda match: str(paths[match[0]]), word) for word in template]
 
     with tempfile.TemporaryFile() as file:  # no pipe, which a server that the command starts would hold open

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import ArgumentError, BackendError
+from ...core.files import naming_errors
 from ..interpreter import import_interpreter
 from . import worker
 from .judging import Problem
@@ -70,9 +71,10 @@ class Runner:
 
     def _write(self, problem: Problem) -> None:
         if problem is not self._written:
-            (self._folder / worker.MODEL).write_bytes(problem.case.model())
-            np.save(self._folder / worker.INPUT, problem.x)
-            np.save(self._folder / worker.FILLER, problem.filler)
+            with naming_errors(self._folder):
+                (self._folder / worker.MODEL).write_bytes(problem.case.model())
+                np.save(self._folder / worker.INPUT, problem.x)
+                np.save(self._folder / worker.FILLER, problem.filler)
             self._written = problem
 
     def _read(self, exit_code: int | None) -> Run:
