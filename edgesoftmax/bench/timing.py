@@ -18,12 +18,12 @@ QUICK = Effort(rounds=5, seconds_per_batch=5e-4)
 
 
 def best_times(calls: Mapping[str, Callable[[], object]], effort: Effort) -> dict[str, float]:
-    """Seconds per call, in the best round. Every round runs a batch of each call in turn."""
+    """Seconds per call, in the best round. Every round runs a batch of each call, in alternating order."""
     timers = {name: Timer(call) for name, call in calls.items()}
     batches = {name: _batch_size(timer, effort.seconds_per_batch) for name, timer in timers.items()}
     best = dict.fromkeys(calls, math.inf)
-    for _ in range(effort.rounds):
-        for name, timer in timers.items():
+    for number in range(effort.rounds):
+        for name, timer in list(timers.items())[:: -1 if number % 2 else 1]:
             best[name] = min(best[name], timer.timeit(batches[name]) / batches[name])
     return best
 

@@ -2,15 +2,20 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
 import pytest
 
-from edgesoftmax.cli import accelerate
-from edgesoftmax.cli.comparing import Times, describe_differences
+import edgesoftmax as es
+from edgesoftmax.cli import accelerate, comparing
+from edgesoftmax.cli.comparing import Times, describe_differences, time_in_turns
 from tests.onnxruntime.support import Builder, qkv, run
+from tests.support.contract import assert_contract
+from tests.tflite import files
 from tests.tflite.chains import block
 
 
@@ -43,7 +48,7 @@ def test_it_reports_and_the_target_runs(terminal, expected):
 @pytest.mark.parametrize("words", ["-i sample.npz", " ".join(f"-i input{i}=sample.npz:input{i}" for i in range(3))])
 def test_with_a_sample_it_times_and_compares(terminal, expected, words):
     *_, timing, difference = terminal.succeeds(f"accelerate model.onnx fast.onnx {words} --threads 2").splitlines()
-    assert re.fullmatch(r"threads=2: .* ms before, .* ms after: .*times as fast\)?", timing)
+    assert re.fullmatch(r"threads=2: .* ms before, .* ms after: .*; the rounds spread from \S+ to \S+", timing)
     assert float(re.fullmatch(r"output 'MatMul2': differs by at most (\S+), in values up to \S+", difference)[1]) < 1e-5
 
 
@@ -68,9 +73,85 @@ def test_a_tflite_model_is_only_reported_and_timed(terminal, dtype):
     assert "no rewriting" in terminal.refuses("accelerate model.tflite fast.tflite")
 
 
+def test_a_sample_in_the_place_of_the_target_gets_the_right_command(terminal, expected):
+    m, y = block("float32")
+    Path("model.tflite").write_bytes(m.serialize(y))
+    np.save("my x.npy", np.ones((1, 20, 16), "f"))
+    for model, sample in ("model.onnx", "sample.npz"), ("model.tflite", "my x.npy"):
+        content = Path(sample).read_bytes()
+        advice = terminal.refuses(f"accelerate {model} {shlex.quote(sample)}").partition("run: edgesoftmax ")[2]
+        assert "ms before" in terminal.succeeds(advice)
+        assert Path(sample).read_bytes() == content
+
+
+def test_a_model_in_which_nothing_is_taken_is_not_timed(terminal, monkeypatch):
+    monkeypatch.delattr(accelerate, "time_in_turns")
+    b = Builder()
+    q, k, _ = qkv(b)
+    onnx.save(b.model(b.MatMul(q, k)), "model.onnx")
+    np.savez("sample.npz", **b.feeds)
+    graphs = files.subgraphs(1)
+    Path("model.tflite").write_bytes(files.serialize(graphs, [[graphs[0].input(es.TensorInfo((2,), "float32"))]], []))
+    for words in "model.onnx fast.onnx", "model.onnx fast.onnx -i sample.npz", "model.tflite":
+        assert terminal.succeeds(f"accelerate {words}").endswith("Nothing was taken, so there is no gain to time.\n")
+
+
+def test_an_npz_may_hold_the_names_of_a_signature(terminal):
+    (graph,) = graphs = files.subgraphs(1)
+    info = es.TensorInfo((2, 3), "float32")
+    a, b = (graph.input(info, f"serving_default_args_{number}:0") for number in range(2))
+    p, q = graph.softmax(a, info), graph.softmax(b, info, log=True)
+    signature = "serving_default", 0, {"args_0": a, "args_1": b}, {"p": p, "q": q}
+    Path("m.tflite").write_bytes(files.serialize(graphs, [[p, q]], [signature]))
+    x = np.float32([[1, 2, 3], [0, 0, 5]])
+    np.savez("sample.npz", args_1=-x, args_0=x, expected=x)
+    np.savez("other.npz", args_0=x, y=x)
+
+    terminal.succeeds("run m.tflite sample.npz -o p=p.npy -o q=q.npy")
+    assert_contract(np.load("p.npy"), x, "softmax")
+    assert_contract(np.load("q.npy"), -x, "log_softmax")
+    assert "output 'q'" in terminal.succeeds("accelerate m.tflite -i sample.npz")
+    assert "holds the arrays 'args_0', 'y', but the model takes" in terminal.refuses("run m.tflite other.npz")
+
+
+def compare_on_a_clock(monkeypatch, cost, seconds):
+    """`cost` gives the seconds of a run, from its model (0 before, 1 after) and the count of runs so far."""
+    clock = SimpleNamespace(now=0.0, runs=0, perf_counter=lambda: clock.now)
+    monkeypatch.setattr(comparing, "time", clock)
+
+    def run(model):
+        clock.now += cost(model, clock.runs)
+        clock.runs += 1
+
+    return str(time_in_turns(lambda: run(0), lambda: run(1), seconds))
+
+
+@pytest.mark.parametrize("seconds", [0, 60, 600])
+def test_a_model_gains_nothing_on_itself_on_a_busy_machine(monkeypatch, seconds):
+    random = np.random.default_rng(0)
+    machines = {
+        "the second of two runs finds the caches warm": lambda model, runs: 1.0 if runs % 2 else 1.3,
+        "another job ends slowly": lambda model, runs: 1 + 5 * 0.9**runs,
+        "noise": lambda model, runs: random.lognormal(0, 0.3),
+        "another job takes turns": lambda model, runs: 1 + 3 * (random.random() < 0.4) + random.normal(0, 0.01),
+    }
+    for name, cost in machines.items():
+        for _ in range(20):
+            assert "after: no gain" in compare_on_a_clock(monkeypatch, cost, seconds), name
+
+
+@pytest.mark.parametrize(("after", "verdict"), [(0.8, "after: 1.25 times as fast"), (1.5, "but 1.50 times as slow")])
+def test_a_difference_beyond_the_spread_is_reported(monkeypatch, after, verdict):
+    def cost(model, runs):
+        return (1, after)[model] * (3 if runs % 23 == 0 else 1)
+
+    assert verdict in compare_on_a_clock(monkeypatch, cost, 100)
+
+
 def test_the_wording_of_a_comparison():
-    assert str(Times(0.2, 0.1, 2)) == "200 ms before, 100 ms after: 2.00 times as fast"
-    assert str(Times(0.1, 0.1, 1.01)).endswith("no gain (1.01 times as fast)")
+    spread = "; the rounds spread from 1.01 to 2.10"
+    assert str(Times(0.2, 0.1, 2, (1.01, 2.1))) == f"200 ms before, 100 ms after: 2.00 times as fast{spread}"
+    assert str(Times(0.1, 0.1, 1.01, (1.01, 2.1))).endswith(f"after: no gain{spread}")
     before = {
         "a": np.float32([1, np.nan]),
         "b": np.float32([1, np.nan]),
