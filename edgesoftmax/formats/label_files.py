@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import re
 import reprlib
 from collections import Counter
@@ -14,7 +16,9 @@ from .text_files import read_json, read_text
 
 _NUMBER = re.compile("[0-9]{1,18}")
 # A mark between digits belongs to the label, as in 12:30 and 1,000.
-_NUMBERED_LINE = re.compile(rf"\s*({_NUMBER.pattern})(?:\s*[:,](?![0-9])|\.?\s|$)(.*)")
+_NUMBERED_LINE = re.compile(rf"\s*({_NUMBER.pattern})(?:\s*[:,;](?![0-9])|\.?\s|$)(.*)")
+_QUOTED_ROW = re.compile(rf'^"?{_NUMBER.pattern}"?,".*"$', re.MULTILINE)
+_DELIMITERS = {".csv": ",", ".tsv": "\t"}
 _JSON_FORMS = 'give a list of strings, an object such as {"0": "cat"}, or a config.json that has id2label'
 
 _Pairs = Sequence[tuple[int, str]]
@@ -41,11 +45,18 @@ def class_count(labels: Mapping[int, str]) -> int:
 
 
 def _line_labels(path: Path, counts: Collection[int]) -> _Pairs:
-    lines = read_text(path).split("\n")
+    rows, delimiter = _rows(path)
+    lines = [delimiter.join(row) for row in rows]
     # A space can be a label, as in a CTC alphabet, so a line of spaces stays if the count needs it.
     while lines and (not lines[-1] or (lines[-1].isspace() and len(lines) not in counts)):
         lines.pop()
-    pairs = _numbered(lines)
+    pairs = _numbered(rows, delimiter)
+    if not pairs and any(map(_cell_number, rows)):
+        odd = next((line for line, row in zip(lines, rows) if line and not _cell_number(row)), lines[0])
+        raise ArgumentError(
+            f"{path} numbers its labels, but {reprlib.repr(odd)} is not a class's number and its label; "
+            "leave out any header, and quote each label that holds a comma"
+        )
     if not pairs:
         return list(enumerate(lines))
     numbers = [number for number, _ in pairs]
@@ -60,15 +71,45 @@ def _line_labels(path: Path, counts: Collection[int]) -> _Pairs:
     return list(enumerate(lines))
 
 
-def _numbered(lines: Sequence[str]) -> _Pairs:
+def _rows(path: Path) -> tuple[list[list[str]], str]:
+    """The cells of each line, and what stands between them. Plain text keeps its quotes, as a vocabulary needs."""
+    text = read_text(path)
+    delimiter = _DELIMITERS.get(path.suffix.lower(), "," if _QUOTED_ROW.search(text) else "")
+    if not delimiter:
+        return [[line] for line in text.split("\n")], delimiter
+    try:
+        rows = list(csv.reader(io.StringIO(text), delimiter=delimiter, strict=True))
+    except csv.Error as error:
+        raise ArgumentError(
+            f"cannot read {path} as a table ({error}); quote each label that holds a quote, or give a JSON list"
+        ) from error
+    for row in rows:
+        while row and not row[-1]:  # a spreadsheet pads its rows to one width
+            row.pop()
+    return rows, delimiter
+
+
+def _numbered(rows: Sequence[Sequence[str]], delimiter: str) -> _Pairs:
     """Each line's number and label. Empty unless every line has a number, and some line has more."""
     pairs = []
-    for line in filter(str.strip, lines):
-        match = _NUMBERED_LINE.fullmatch(line)
-        if not match:
+    for row in rows:
+        line = delimiter.join(row)
+        if number := _cell_number(row):
+            label = delimiter.join(row[1:])
+        elif match := _NUMBERED_LINE.fullmatch(line):
+            number, label = match.groups()
+        elif line.strip():
             return []
-        pairs.append((int(match[1]), match[2].strip() or match[2]))
+        else:
+            continue
+        pairs.append((int(number), label.strip() or label))
     return pairs if any(label.strip() for _, label in pairs) else []
+
+
+def _cell_number(row: Sequence[str]) -> str | None:
+    """The class that a table's first cell holds. A column of floats writes 1 as 1.0."""
+    match = re.fullmatch(rf"\s*({_NUMBER.pattern})(?:\.0+)?\s*", row[0]) if len(row) > 1 else None
+    return match[1] if match else None
 
 
 def _json_labels(path: Path) -> _Pairs:

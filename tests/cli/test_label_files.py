@@ -1,5 +1,7 @@
 """Labels as people save them."""
 
+import csv
+import io
 from pathlib import Path
 
 import pytest
@@ -29,10 +31,33 @@ def test_a_space_can_be_a_label(saved):
 
 
 @pytest.mark.parametrize(
-    "form", ["{} {}", "{}:{}", "{}: {}", "{} : {}", "{}\t{}", "{:3}  {}", "{:03} {}", "{},{}", "{}. {}"]
+    "form", ["{} {}", "{}:{}", "{}: {}", "{} : {}", "{}\t{}", "{:3}  {}", "{:03} {}", "{},{}", "{};{}", "{}. {}"]
 )
 def test_numbered_labels(saved, form):
     assert read_labels(saved("\n".join(form.format(n, ANIMALS[n]) for n in (1, 0, 3, 2))), 4) == ANIMALS
+
+
+QUOTED = {0: "red, fox", 1: '12" pizza', 2: "50 km/h", 3: "owl"}
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize(("suffix", "delimiter"), [(".csv", ","), (".TSV", "\t"), (".txt", ",")])
+def test_labels_as_a_table(saved, quoting, suffix, delimiter):
+    def read(rows):
+        text = io.StringIO()
+        csv.writer(text, delimiter=delimiter, quoting=quoting).writerows(rows)
+        return read_labels(saved(text.getvalue(), suffix), 4)
+
+    assert read(reversed(QUOTED.items())) == QUOTED
+    if suffix != ".txt":
+        assert read((float(number), label) for number, label in QUOTED.items()) == QUOTED
+        assert read([label] for label in QUOTED.values()) == QUOTED
+        assert read([*pair, "", ""] for pair in QUOTED.items()) == QUOTED
+
+
+def test_plain_text_keeps_its_quotes(saved):
+    vocabulary = ['"', '"a"', "red, fox"]
+    assert read_labels(saved("\n".join(vocabulary), ".txt"), 3) == dict(enumerate(vocabulary))
 
 
 def test_numbered_labels_name_the_best_classes_and_may_have_gaps(terminal, logits):
@@ -85,6 +110,8 @@ def test_a_large_number_costs_no_memory(saved):
         ("0 a\n1 b", ".txt", "2 labels, but there are 3"),
         ("0 a\n7 b", ".txt", "2 labels numbered up to 7"),
         ("0 a\n2 b\n2 c", ".txt", "two labels for class 2"),
+        ('0,a\n1,"b\n2,c', ".csv", "as a table"),
+        ("id,label\n2,a\n0,b", ".csv", "'id,label' is not a class's number"),
         ("2 a\n1 b\n3 c", ".txt", "numbered from 1"),
         ('{"1": "a", "2": "b", "3": "c"}', ".json", "3 labels numbered up to 3"),
         ('{"0": "a", "2": "b", "2": "c"}', ".json", "'2' is there twice"),

@@ -36,7 +36,8 @@ def test_every_form_gives_the_same_result(terminal, name, text):
 @pytest.mark.parametrize(
     ("text", "values"),
     [
-        ("0\n1\n2.5\n", [0, 1, 2.5]),
+        ("0.0\n1\n2.5\n", [0, 1, 2.5]),
+        ("0\n1\n3\n", [0, 1, 3]),
         ("0,1,2\n", [[0, 1, 2]]),
         ("0,1\n1,3\n", [[0, 1], [1, 3]]),
         ("0.0,1\n1,3.5\n", [[0, 1], [1, 3.5]]),
@@ -64,8 +65,11 @@ def test_stored_integers_in_text(terminal):
         ("x.csv", "1,2\n\n3,\n", "line 3, column 2: ''"),
         ("x.csv", "1,2\n#NUM!,4\n", "line 2, column 1: '#NUM!'"),
         ("x.csv", "1,2,3\n4,5", "line 2: it has 2 values, but the rows before it have 3"),
-        ("x.csv", "0,1,2\n0.5,3.0,1.0\n", "first row of x.csv counts 0, 1"),
-        ("x.csv", "0,0.5,3.0\n1,2.5,1.0\n", "first column of x.csv counts 0, 1"),
+        ("x.csv", "0,1,2\n0.5,3.0,1.0\n", "first row of x.csv counts from 0"),
+        ("x.csv", "0,0.5,3.0\n1,2.5,1.0\n", "first column of x.csv counts from 0"),
+        ("x.csv", "0\n1.5\n-2.25\n", "first row of x.csv counts from 0"),
+        ("x.txt", '"0"\r\n1.5\r\n-2.25', "first row of x.txt counts from 0"),
+        ("x.tsv", "0\n1e-05\n2e-05\n", "first row of x.tsv counts from 0"),
         ("x.csv", "1," * 6000, "over the limit of 10,000"),
         ("x.csv --scale 0.1", "1,2", "--input-dtype"),
         ("x.csv --shape 1x2", "1,2", "both --shape and --input-dtype"),
