@@ -97,7 +97,7 @@ def defined_calls(repeats):
 @cache
 def real_results(core, repeats):
     calls = defined_calls(repeats)
-    # From int16, a probability of 1 wraps to -32768 in this copy. Later ones saturate it, as we do.
+    # From int16, a probability of 1 wraps to -32768 in this copy. That of October 2026 saturates it, as we do.
     return [
         np.where(result == -32768, 32767, result) if call.x.itemsize == 2 else result
         for call, result in zip(calls, cmsis.real(core, "clang").replay(calls)[0])
