@@ -173,8 +173,8 @@ typedef struct es_descriptor {
   es_op op;
   es_mode mode;
   size_t length;
-  size_t inner;            /* 1 for the last axis */
-  double beta;             /* 0, or from 1e-30 to 1e30 in size; 1 for the plain operation */
+  size_t inner;            /* 1 for the last axis, and never 0 */
+  double beta;             /* 1 for the plain operation; from 1e-30 to 1e30 in size, or see below */
   size_t k;                /* top-k only: at most `length` */
   const es_groups *groups; /* NULL for dense rows */
   int32_t threads;         /* at most 256; 0 and 1 both mean the calling thread alone */
@@ -186,7 +186,7 @@ typedef struct es_descriptor {
   /* Attention with a bias only: if not 0, the mask excludes nothing. Where it is 0, z is the bias
    * alone, as when a model fills masked scores with a constant. */
   size_t mask_keeps_bias;
-  int64_t allows_zero_beta;    /* if 0, a beta of 0 is taken for a field that was forgotten */
+  int64_t allows_zero_beta;    /* set it to mean a `beta` of 0, which is otherwise an error */
   const es_chain_rules *rules; /* attention only; NULL for none */
 } es_descriptor;
 

@@ -17,8 +17,10 @@
   X(ES_ATTENTION, attention)                                                                       \
   X(ES_SAMPLE, sample)
 
-/* The length of an array that has an entry for each role. */
-#define ES_ROLES (1 + (ES_SMALL ? ES_OUTPUT : ES_PREVIOUS))
+#define ES_LAST_ROLE ES_PREVIOUS
+
+/* The length of an array that has an entry for each role of this build. */
+#define ES_ROLES (1 + (ES_SMALL ? ES_OUTPUT : ES_LAST_ROLE))
 
 typedef unsigned es_role_set;
 #define ES_ROLE(role) (1u << (role))

@@ -53,6 +53,7 @@ static es_status run(const job *j, const void *input, const uint8_t *keep, void 
                               .length = j->length,
                               .inner = j->inner,
                               .beta = j->beta,
+                              .allows_zero_beta = 1,
                               .k = j->k,
                               .isa = j->isa};
   es_tensor_info in = {sizeof in, j->input_type, j->input_zero_point, .scale = j->input_scale};

@@ -12,14 +12,15 @@ typedef struct sorted_operands {
 static inline es_status sort_operands(const es_operand *given, size_t count,
                                       sorted_operands *sorted) {
   if (!given) return ES_ERROR_NULL;
-  if (!count || count > ES_ROLES) return ES_ERROR_OPERAND;
+  if (!count || count > ES_LAST_ROLE) return ES_ERROR_OPERAND;
   es_role_set roles = 0;
   for (size_t i = 0; i < count; i++) {
     const es_operand *next = (const es_operand *)((const char *)given + i * given->size);
     const es_operand *operand = ES_WHOLE_STRUCT(es_operand, next, sorted->copies + i);
     if (!operand || operand->size != given->size) return ES_ERROR_STRUCT_SIZE;
     const es_role role = operand->role;
-    if (role < 1 || role >= ES_ROLES || roles & ES_ROLE(role)) return ES_ERROR_OPERAND;
+    if (role < 1 || role > ES_LAST_ROLE || roles & ES_ROLE(role)) return ES_ERROR_OPERAND;
+    if (role >= ES_ROLES) return ES_ERROR_UNSUPPORTED; /* by a small build */
     roles |= ES_ROLE(role);
     sorted->of[role] = operand;
   }

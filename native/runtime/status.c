@@ -8,7 +8,9 @@ const char *es_status_message(es_status status) {
   case ES_ERROR_DESCRIPTOR:
     return "the descriptor's op, mode, k, threads, epsilon or depth is out of range";
   case ES_ERROR_TYPE: return "a tensor's type is unknown, or not one that this operation takes";
-  case ES_ERROR_BETA: return "beta must be 0, or between 1e-30 and 1e30 in size";
+  case ES_ERROR_BETA:
+    return "beta must be between 1e-30 and 1e30 in size, and is usually 1; for 0, set "
+           "allows_zero_beta";
   case ES_ERROR_QUANTIZATION:
     return "a scale must be from 1e-100 to 1e100, a zero point within its type, and a channel "
            "stride above 0";

@@ -65,7 +65,10 @@ static es_status read_descriptor(const es_descriptor *given, es_plan *plan) {
   if (d->k && !es_operation_of(plan)->takes_k) return ES_ERROR_DESCRIPTOR;
   if (d->rules && !es_operation_of(plan)->takes_rules) return ES_ERROR_RULES;
   if (!d->threads) d->threads = 1;
-  return d->beta == 0 || (fabs(d->beta) >= 1e-30 && fabs(d->beta) <= 1e30) ? ES_OK : ES_ERROR_BETA;
+  /* A field that is forgotten is 0, and these two would then give a wrong result in silence. */
+  if (!d->inner) return ES_ERROR_INNER;
+  if (d->beta == 0) return d->allows_zero_beta ? ES_OK : ES_ERROR_BETA;
+  return fabs(d->beta) >= 1e-30 && fabs(d->beta) <= 1e30 ? ES_OK : ES_ERROR_BETA;
 }
 
 static es_status read_roles(es_role_set given, es_plan *plan) {

@@ -6,7 +6,21 @@
 
 static char memory[4096], buffer[256];
 
+/* Attention's own operands must not hide that the build lacks the operation. */
+static es_status plan_attention(void) {
+  const es_descriptor d = {
+      .size = sizeof d, .op = ES_ATTENTION, .length = 4, .inner = 1, .value_depth = 4, .beta = 1};
+  const es_tensor_info floats = {.size = sizeof floats, .type = ES_FLOAT32};
+  const es_operand operands[] = {{.size = sizeof *operands, .role = ES_INPUT, .info = &floats},
+                                 {.size = sizeof *operands, .role = ES_KEYS, .info = &floats},
+                                 {.size = sizeof *operands, .role = ES_VALUES, .info = &floats},
+                                 {.size = sizeof *operands, .role = ES_OUTPUT, .info = &floats}};
+  es_plan *plan;
+  return es_create_operands(&d, operands, 4, memory, sizeof memory, &plan);
+}
+
 int main(void) {
+  if (plan_attention() != ES_ERROR_UNSUPPORTED) return 3;
   static const es_type types[] = {ES_INT8, ES_INT16, ES_FLOAT32};
   static const size_t outers[] = {0, 1, 2, PTRDIFF_MAX / 2, SIZE_MAX / 3, SIZE_MAX};
   unsigned seen = 0;

@@ -82,7 +82,7 @@ GOOD, OFFSETS = [0, 1, 1, 0], {"kind": lib.ES_GROUP_OFFSETS}
         ("error_groups", [0, 2, 1, 0], {}, {}),
         ("error_groups", [0, -1, 1, 0], {}, {}),
         ("error_groups", [0, 2**32, 1, 0], {}, {}),
-        ("error_groups", [0, -1, 1, 0], {"inner": 0}, {}),
+        ("error_inner", GOOD, {"inner": 0}, {}),
         ("error_groups", [0, 5, 4], {}, OFFSETS),
         ("error_groups", [0, -1, 4], {}, OFFSETS),
         ("error_groups", [1, 2, 4], {}, OFFSETS),

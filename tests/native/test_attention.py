@@ -21,6 +21,7 @@ def operand(role, tensor, array=None, **changes):
 
 def create(case, operands, **changes):
     fields = {"length": case.depth, "inner": 1, "value_depth": case.value_depth, "causal": case.causal}
+    fields["allows_zero_beta"] = 1
     beta = case.depth**-0.5 if case.beta is None else case.beta
     descriptor, plan = (
         struct("es_descriptor", op=lib.ES_ATTENTION, beta=beta, **{**fields, **changes}),

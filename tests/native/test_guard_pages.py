@@ -49,13 +49,15 @@ def read_only_copy(array, at_end):
 def run_fenced(case, x, mask, expected, isa, at_end):
     axis = case.axis % len(case.shape)
     is_top_k = isinstance(expected, tuple)
+    outer, inner = math.prod(case.shape[:axis]), math.prod(case.shape[axis + 1 :])
     structs = [
         struct(
             "es_descriptor",
             op=constant(case.op),
             length=case.shape[axis],
-            inner=math.prod(case.shape[axis + 1 :]),
+            inner=inner or 1,
             beta=case.beta,
+            allows_zero_beta=1,
             k=case.k if is_top_k else 0,
             isa=constant(f"isa_{isa}"),
         ),
@@ -76,7 +78,7 @@ def run_fenced(case, x, mask, expected, isa, at_end):
     workspace = Fenced(lib.es_workspace_size(plan[0]), at_end).bytes
     buffers = [pointer(array) for array in (source, *outs)]
     run = lib.es_run_top_k if is_top_k else lib.es_run
-    assert run(plan[0], math.prod(case.shape[:axis]), *buffers, masks[0], pointer(workspace)) == lib.ES_OK
+    assert run(plan[0], outer if inner else 0, *buffers, masks[0], pointer(workspace)) == lib.ES_OK
     lib.es_destroy(plan[0])
     return tuple(outs)
 

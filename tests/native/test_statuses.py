@@ -47,7 +47,8 @@ BAD_PLANS = {
         {"op": lib.ES_TOP_K, "k": 1, "result": {"type": lib.ES_INT32}},
         {"op": lib.ES_SOFTMAX_GRAD, "source": INT8, "result": INT8},
     ],
-    "beta": [{"beta": beta} for beta in (np.nan, np.inf, -1e31, 1e-31, 5e-324)],
+    "beta": [{"beta": beta} for beta in (0, np.nan, np.inf, -1e31, 1e-31, 5e-324)],
+    "inner": [{"inner": 0}, {"inner": 0, "op": lib.ES_LOGSUMEXP}],
     "quantization": [
         *({side: {**INT8, "scale": scale}} for side in ("source", "result") for scale in (0, -1, np.nan, np.inf)),
         {"source": {**INT8, "zero_point": 128}},
@@ -69,6 +70,30 @@ def test_a_bad_plan(error):
         assert lib.es_create(*arguments(**changes), NULL, 0, plan) == constant(f"error_{error}"), changes
         assert plan[0] == NULL
         assert lib.es_plan_size(*arguments(**changes), ffi.new("size_t *")) == constant(f"error_{error}")
+
+
+@pytest.mark.parametrize("size", [ffi.sizeof("es_descriptor"), ffi.offsetof("es_descriptor", "allows_zero_beta")])
+@pytest.mark.parametrize("field", ["beta", "inner"])
+def test_a_forgotten_field_is_named(field, size):
+    status = lib.es_plan_size(*arguments(size=size, **{field: 0}), ffi.new("size_t *"))
+    assert field in ffi.string(lib.es_status_message(status)).decode()
+
+
+def test_a_beta_of_zero_that_is_meant_gives_uniform_rows():
+    plan, x = create(beta=0, allows_zero_beta=1), np.arange(4, dtype=np.float32)
+    scratch = np.empty(lib.es_workspace_size(plan), np.uint8)
+    assert es.softmax(x, beta=0).tolist() == [0.25] * 4
+    assert lib.es_run(plan, 1, pointer(x), pointer(x), NULL, pointer(scratch)) == lib.ES_OK
+    assert x.tolist() == [0.25] * 4
+
+
+def test_python_takes_a_tensor_that_is_empty_behind_its_rows():
+    x = np.zeros((2, 2**20, 0), np.float32)
+    assert es.softmax(x, axis=1).shape == es.softmax(x, axis=1, mask=x > 0, bias=x).shape == x.shape
+    assert es.logsumexp(x, axis=1).shape == (2, 0) and es.top_k(x, 3, axis=1)[1].shape == (2, 3, 0)
+    assert es.segment_softmax(x[:, :4], [0, 1, 4], axis=1).shape == (2, 4, 0)
+    assert np.allclose(es.softmax(np.zeros((2, 3, 1), np.float32), axis=1), 1 / 3)  # by the same cached plan
+    assert es.top_k(np.arange(3, dtype=np.float32).reshape(1, 3, 1), 3, axis=1)[1].ravel().tolist() == [2, 1, 0]
 
 
 @pytest.mark.parametrize("missing", range(4))

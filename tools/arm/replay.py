@@ -72,6 +72,8 @@ def _pack(job: Job) -> bytes:
     data, scale, zero_point = (x.data, x.scale, x.zero_point) if isinstance(x, es.QTensor) else (x, 1, 0)
     axis = job.axis % len(x.shape)
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+    if not inner:  # C takes an empty tensor as an `outer` of 0
+        outer, inner = 0, 1
     mask = b"" if job.mask is None else np.broadcast_to(job.mask, x.shape).tobytes()
     header = JOB.pack(
         *(job.beta, scale, y.scale or 1),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from math import prod
 from typing import Any
 
 from ...core.dtypes import name_of
@@ -22,12 +23,16 @@ class NativePlan:
         core: Any = descriptor.core
         shape = operation.inputs[descriptor.logits].shape
         self.operation, self.first_axis, self.end_axis = operation, first, end
+        length, inner = element_count(shape[first:end]), element_count(shape[end:])
+        if not inner:  # C takes such a tensor as an `outer` of 0, so plan for the shortest rows that it accepts
+            length, inner = length if "groups" in fields else fields.get("k", 0), 1
         self.descriptor = struct(
             "es_descriptor",
             op=constant(core.name),
-            length=element_count(shape[first:end]),
-            inner=element_count(shape[end:]),
+            length=length,
+            inner=inner,
             beta=core.beta,
+            allows_zero_beta=True,
             threads=operation.threads,
             **fields,
         )
@@ -41,6 +46,9 @@ class NativePlan:
         check(lib.es_create_operands(self.descriptor, self.operands, len(self.roles), ffi.NULL, 0, created))
         self.handle = ffi.gc(created[0], lib.es_destroy)
         self.workspace_size: int = lib.es_workspace_size(self.handle)
+
+    def outer_of(self, shape: tuple[int, ...]) -> int:
+        return 0 if 0 in shape[self.end_axis :] else prod(shape[: self.first_axis])
 
     @property
     def kernel(self) -> str:

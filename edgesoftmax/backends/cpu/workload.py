@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -109,7 +108,7 @@ class NativeWorkload(DirectWorkload):
             for role, array in zip((*plan.roles, lib.ES_MASK), arrays)
         ]
         operands, scratch = ffi.new("es_operand[]", fields), ffi.from_buffer(workspace(plan.workspace_size))
-        if status := lib.es_run_operands(plan.handle, prod(shape[: plan.first_axis]), operands, len(fields), scratch):
+        if status := lib.es_run_operands(plan.handle, plan.outer_of(shape), operands, len(fields), scratch):
             descriptor.check_values(inputs)  # to name the position, if that is the fault
             descriptor.core.check_rows(inputs[0], mask, dict(zip(plan.roles, inputs)).get(lib.ES_BIAS))
             check(status)

@@ -25,6 +25,7 @@ const char *es_run_softmax_node(es_node_call *call) {
                                     .op = call->node->of->kind->op,
                                     .length = length,
                                     .inner = 1,
+                                    .allows_zero_beta = 1,
                                     .beta = call->node->beta};
   if ((failure = es_failure(es_create(&descriptor, &j.x.info, &j.y.info, NULL, 0, &j.plan))))
     return failure;

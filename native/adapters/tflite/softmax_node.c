@@ -49,6 +49,7 @@ const char *es_softmax_read(es_node *node, tfl_context *context, int index,
                        .length = 1, /* shapes are not settled yet */
                        .inner = 1,
                        .beta = 1,
+                       .allows_zero_beta = 1,
                        .threads = thread_count(context, options)};
   if (!is_one_tensor(context, source->inputs) || !is_one_tensor(context, source->outputs))
     return "it does not have one dense input and one dense output";
