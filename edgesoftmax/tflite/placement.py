@@ -13,7 +13,6 @@ from .interpreter import Node
 from .model_file import TYPE_NAMES, ModelFile, builtin_codes, composites_of
 
 _OUR_OPERATORS = {SOFTMAX.code: "SOFTMAX", LOG_SOFTMAX.code: "LOG_SOFTMAX"}
-_DECLINED = "the interpreter; the delegate's option verbose says why it declined"
 
 
 class MainGraph(NamedTuple):
@@ -35,7 +34,7 @@ def describe_placement(file: ModelFile, main: MainGraph, mode: str) -> list[str]
         if node.position not in used:
             lines.append(f"{start}: no output depends on it")
         elif decision.declined:
-            lines.append(f"{start}: {_describe_refusal(decision)}")
+            lines.append(f"{start}: the interpreter; {decision.declined}")
         else:
             lines.append(f"{start}, {_types(graph, node.position)}: edgesoftmax")
         lines += _describe_fusion(decision)
@@ -69,18 +68,13 @@ def _describe_subgraphs(
                 yield f"{start}: the interpreter, whose XNNPACK runs the whole composite"
                 continue
             if decision.declined:
-                yield f"{start}: {_describe_refusal(decision)}"
+                yield f"{start}: the interpreter; {decision.declined}"
             else:
                 # What XNNPACK has taken shows only in the main graph.
                 certain = not any(caller.subgraph or caller.position in in_xnnpack for caller in callers)
                 doubt = "" if certain else ", except where XNNPACK runs the whole composite"
                 yield f"{start}, {_types(graph, position)}: edgesoftmax{doubt}"
             yield from _describe_fusion(decision)
-
-
-def _describe_refusal(decision: Decision) -> str:
-    """A choice that the default options make is explained here, and the oddities of a node by the delegate."""
-    return f"the interpreter; {decision.declined}" if decision.declined.startswith("XNNPACK") else _DECLINED
 
 
 def _describe_fusion(decision: Decision) -> list[str]:

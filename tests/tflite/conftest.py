@@ -1,6 +1,9 @@
+import re
+
 import pytest
 
 import edgesoftmax as es
+from tests.tflite.support import interpreter, invoke
 
 
 @pytest.fixture
@@ -15,3 +18,16 @@ def load(tmp_path):
         return model
 
     return load
+
+
+@pytest.fixture
+def decided(tmp_path):
+    """Runs a model, and returns its outputs and what the delegate decided."""
+
+    def run(m, *outputs, **options):
+        log = tmp_path / "log"
+        log.write_text("")
+        results = invoke(interpreter(m.serialize(*outputs), {"log": str(log), **options}), *m.feeds)
+        return results, " / ".join(re.findall(r"SOFTMAX: ((?:fused|not fused|taken|declined).*)", log.read_text()))
+
+    return run

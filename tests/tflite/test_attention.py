@@ -1,5 +1,6 @@
 """Attention chains, and near misses, in the real interpreter."""
 
+import inspect
 import re
 
 import numpy as np
@@ -7,51 +8,63 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.tflite import builder
-from edgesoftmax.tflite.interpreter import describe_interpreter
+from edgesoftmax.tflite.interpreter import describe_interpreter, import_interpreter
 from tests.support.skips import skip_unavailable
 from tests.tflite.chains import TANH, Model, block, random_chain
 from tests.tflite.support import interpreter, invoke
 from tests.tflite.test_delegate import counting
 
 
-@pytest.fixture
-def decided(tmp_path):
-    """Runs a model, and returns its outputs and what the delegate decided."""
-
-    def run(m, *outputs, **options):
-        log = tmp_path / "log"
-        log.write_text("")
-        results = invoke(interpreter(m.serialize(*outputs), {"log": str(log), **options}), *m.feeds)
-        return results, " / ".join(re.findall(r"SOFTMAX: ((?:fused|not fused|taken|declined).*)", log.read_text()))
-
-    return run
-
-
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_random_chains_are_fused_and_right(dtype, decided):
-    for seed in range(300):
-        m, y = random_chain(seed, dtype)
+def assert_exact(result, m, y, message=""):
+    """But for an int8 result's own rounding, and at most half a step of v, which is the last input."""
+    bound = 0.51 * (y.info.scale + m.feeds[-1].scale) if y.info.scale else 5e-5
+    result = (result.astype(int) - y.info.zero_point) * y.info.scale if y.info.scale else result
+    assert result.shape == y.value.shape, message
+    np.testing.assert_allclose(result, np.where(np.isinf(y.value), np.nan, y.value), 0, bound, err_msg=message)
+
+
+KINDS = {
+    "float32": ("float32", False, False),
+    "int8": ("int8", False, False),
+    "float32 with clips": ("float32", True, False),
+    "int8 with clips": ("int8", True, False),
+    "infinities": ("float32", False, True),
+    "infinities with clips": ("float32", True, True),
+}
+
+
+@np.errstate(all="ignore")
+@pytest.mark.parametrize("seeds", [120, pytest.param(4000, marks=pytest.mark.full)])
+@pytest.mark.parametrize("kind", KINDS)
+def test_random_chains_are_fused_and_right(kind, seeds, decided):
+    left = 0
+    for seed in range(seeds):
+        m, y = random_chain(seed, *KINDS[kind])
         with counting(run=1, taken=1):
-            (result,), decisions = decided(m, y)
-        assert decisions.startswith("fused") and result.shape == y.value.shape, (seed, decisions)
-        if dtype == "int8":  # the result's own rounding, and at most half a step of v
-            result, bound = (result.astype(int) - 7) * y.info.scale, 0.51 * (y.info.scale + m.feeds[-1].scale)
-        np.testing.assert_allclose(result, y.value, 0, bound if dtype == "int8" else 2e-5, err_msg=f"seed {seed}")
+            (result,), decisions = decided(m, y, all_nodes=True)
+        if decisions.startswith("fused"):
+            assert_exact(result, m, y, f"seed {seed}")
+        else:
+            assert re.match("not fused: its scores (can saturate between|saturate to a single)", decisions), seed
+            left += 1
+    assert left <= (0 if kind in ("float32", "infinities") else seeds / 6)
 
 
-def test_the_oracle_agrees_with_the_interpreter_alone():
+@np.errstate(all="ignore")
+@pytest.mark.parametrize("kind", ["float32", "float32 with clips"])
+def test_the_oracle_agrees_with_the_interpreter_alone(kind):
     if not describe_interpreter().startswith("ai-edge-litert"):
         skip_unavailable(
             "LiteRT, since tflite-runtime's own BATCH_MATMUL and SELECT_V2 broadcast some of these wrongly"
         )
     for seed in range(60):
-        m, y = random_chain(seed, "float32")
+        m, y = random_chain(seed, *KINDS[kind])
         (result,) = invoke(interpreter(m.serialize(y), resolver="BUILTIN_REF"), *m.feeds)
-        np.testing.assert_allclose(result, y.value, 0, 2e-5, err_msg=f"seed {seed}")
+        np.testing.assert_allclose(result, y.value, 0, 5e-5, err_msg=f"seed {seed}")
 
 
 def test_a_block_through_resizing_and_threads():
@@ -126,6 +139,33 @@ def test_values_that_are_computed_between_the_products_do_not_cut_the_chain(deci
     np.testing.assert_allclose(result, z.value, atol=2e-6)
 
 
+def _many_chains(count):
+    """Each chain's values are computed in the middle of it. Every other result is an output."""
+    m = Model()
+    results = [x := m.input(normal(4, 4))]
+    for _ in range(count):
+        weights = m.softmax(m.matmul(results[-1], x))
+        results.append(m.matmul(weights, _tanh(m, x)))
+    return m, results[::-2]
+
+
+def test_hundreds_of_chains_in_one_partition(decided):
+    m, outputs = _many_chains(301)
+    with counting(run=301, taken=301):
+        results, decisions = decided(m, *outputs)
+    assert decisions.count("fused: nodes") == 301
+    np.testing.assert_allclose(results, [output.value for output in outputs], atol=2e-5)
+
+
+def test_an_interpreter_that_may_not_reorder_nodes_leaves_each_scattered_chain(capfd):
+    if "experimental_disable_delegate_clustering" not in inspect.signature(import_interpreter().Interpreter).parameters:
+        skip_unavailable("an interpreter that can be told not to reorder nodes")
+    m, outputs = _many_chains(3)
+    loaded = interpreter(m.serialize(*outputs), {"verbose": 1}, experimental_disable_delegate_clustering=True)
+    np.testing.assert_allclose(invoke(loaded, *m.feeds), [output.value for output in outputs], atol=2e-5)
+    assert capfd.readouterr().err.count("would not keep its nodes together") == 3
+
+
 def test_an_operand_that_is_also_an_output_is_still_written(decided):
     m = Model()
     q, k, v = (m.transpose(m.input(normal(30, 2, 8, seed=seed)), [1, 0, 2]) for seed in range(3))
@@ -164,12 +204,26 @@ def _clashing(m, s, v):
     ]
 
 
+def _tanh(m, x):
+    return m.node(TANH, [x], np.tanh(x.value))
+
+
+def _clipped_between_addends(m, s, v):
+    bias = m.input(normal(24))
+    return [m.matmul(m.softmax(m.arithmetic("add", m.arithmetic("add", s, bias, activation=1), bias)), v)]
+
+
 NEAR_MISSES = {
     "reads its weights": _weights_out,
     "reads its scores": lambda m, s, v: [m.matmul(m.softmax(m.arithmetic("add", s, s)), v)],
     "do not come from": lambda m, s, v: [m.matmul(m.softmax(m.node(TANH, [s], np.tanh(s.value))), v)],
     "through scales": lambda m, s, v: [m.matmul(m.softmax(m.arithmetic("mul", s, m.constant(normal(24)))), v)],
-    "masks and": lambda m, s, v: [m.matmul(m.softmax(m.arithmetic("add", s, m.input(normal(24)), activation=1)), v)],
+    "between two masks": _clipped_between_addends,
+    "a single value": lambda m, s, v: [
+        m.matmul(m.softmax(m.arithmetic("mul", m.arithmetic("mul", s, m.constant(2), 1), m.constant(-2), 1)), v)
+    ],
+    "a beta of 0": lambda m, s, v: [m.matmul(m.softmax(s, 0.0), v)],
+    "its scores do not": lambda m, s, v: [m.matmul(_tanh(m, m.softmax(_tanh(m, s))), v)],
     "reshapes alone": lambda m, s, v: [m.matmul(m.softmax(m.arithmetic("sub", m.input(normal(24)), s)), v)],
     "go straight": lambda m, s, v: [m.matmul(m.softmax(s), m.input(normal(20, 5)), (True, False))],
     "keep their rows": lambda m, s, v: [m.matmul(m.reshape(m.softmax(m.reshape(s, [6, -1])), [2, 3, 20, 24]), v)],

@@ -170,7 +170,7 @@ def test_explain_places_each_node(load):
     graph.softmax(declined, info)
     model = load(graph.serialize([last]))
     assert model.explain().splitlines()[3:] == [
-        "node 1 SOFTMAX: the interpreter; the delegate's option verbose says why it declined",
+        "node 1 SOFTMAX: the interpreter; its beta is neither 0 nor from 1e-30 to 1e30 in size",
         "node 2 SOFTMAX, float32 to float32: edgesoftmax",
         "node 3 LOG_SOFTMAX, float32 to float32: edgesoftmax",
         "node 4 SOFTMAX: no output depends on it",

@@ -60,7 +60,7 @@ def test_the_branches_of_an_if(load):
     lines, runs = placement_and_runs(load(files.serialize(graphs, outputs)))
     assert runs == 1
     assert lines == [
-        "subgraph 1 node 0 SOFTMAX: the interpreter; the delegate's option verbose says why it declined",
+        "subgraph 1 node 0 SOFTMAX: the interpreter; its beta is neither 0 nor from 1e-30 to 1e30 in size",
         "subgraph 1 node 2 SOFTMAX, int8 to int8: edgesoftmax",
         "subgraph 2 node 0 LOG_SOFTMAX, float32 to float32: edgesoftmax",
     ]

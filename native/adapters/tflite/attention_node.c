@@ -18,7 +18,7 @@ static const char *try_plan(const es_fusion *fusion, const tfl_context *context,
   if (failure) return failure;
   if (es_rows_clash(fusion, l)) return ES_CLASHING_ROWS;
   *chain = (es_chain){
-      .beta = fusion->beta, .rules = ES_PLAIN_RULES, .operands[ES_Y].info = fusion->result_info};
+      .beta = fusion->beta, .rules = fusion->rules, .operands[ES_Y].info = fusion->result_info};
   for (size_t i = 0; i <= ES_V; i++) {
     chain->operands[i] =
         es_in_c_order(NULL, es_info_of(&context->tensors[fusion->paths[i].tensor]), l->factors[i]);
@@ -104,7 +104,7 @@ static const char *run(const es_node *node, const tfl_context *context, es_chain
 }
 
 const char *es_attention_run(const es_node *node, const tfl_context *context) {
-  es_chain chain = {.beta = node->fusion->beta, .rules = ES_PLAIN_RULES};
+  es_chain chain = {.beta = node->fusion->beta, .rules = node->fusion->rules};
   const char *failure = run(node, context, &chain);
   es_chain_release(&chain);
   return failure;

@@ -13,16 +13,23 @@ typedef struct claims {
   const es_options *options;
   es_node *nodes;
   int count;
-  tfl_ints *indices;     /* room for every node's */
-  tfl_ints **own_inputs; /* of each node whose inputs are widened, by its position */
-  bool *depends;         /* room for every tensor */
+  tfl_ints *indices;           /* room for every node's */
+  tfl_ints **own_inputs;       /* of each node whose inputs are widened, by its position */
+  bool has_asked, may_reorder; /* see is_one_partition */
 } claims;
 
+static int by_position(const void *a, const void *b) {
+  const es_operator *first = *(es_operator *const *)a, *second = *(es_operator *const *)b;
+  return (first > second) - (first < second);
+}
+
+/* In the order that they run. */
 static size_t list_members(const es_fusion *fusion, es_operator *members[MAX_MEMBERS]) {
   size_t count = 0;
   for (size_t i = 0; i < 2; i++) members[count++] = fusion->products[i];
   for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
     for (size_t i = 0; i < path->size; i++) members[count++] = path->steps[i].op;
+  qsort(members, count, sizeof *members, by_position);
   return count;
 }
 
@@ -60,37 +67,42 @@ static void restore_inputs(claims *c, const es_operator *op) {
   *own = NULL;
 }
 
+/* Nodes that do not run one after another stay together only if the interpreter may reorder them.
+ * Asking takes a pass over the whole graph, so the first answer serves for all chains. */
 static bool is_one_partition(claims *c, es_operator **members, size_t count) {
+  if ((size_t)(members[count - 1] - members[0]) == count - 1) return true;
+  if (c->has_asked) return c->may_reorder;
   c->indices->size = (int)count;
   for (size_t i = 0; i < count; i++) c->indices->data[i] = members[i]->index;
+  tfl_context *context = c->graph.context;
   tfl_delegate_params *partitions;
   int found;
-  return !c->graph.context->preview_partitions(c->graph.context, c->indices, &partitions, &found) &&
-         found == 1;
+  c->has_asked = true;
+  c->may_reorder =
+      !context->preview_partitions(context, c->indices, &partitions, &found) && found == 1;
+  return c->may_reorder;
 }
 
-static bool has_integers(const es_graph *graph, es_operator **members, size_t count) {
-  const tfl_tensor *tensors = graph->context->tensors;
-  for (size_t i = 0; i < count; i++) {
-    const int types[] = {tensors[es_output(members[i])].type,
-                         tensors[es_input(members[i], i < 2)].type};
-    for (size_t j = 0; j < 2; j++)
-      if (types[j] == TFL_INT8 || types[j] == TFL_UINT8 || types[j] == TFL_INT16) return true;
-  }
+static bool has_integers(const es_graph *graph, const es_fusion *fusion, es_operator **members,
+                         size_t count) {
+  for (size_t i = 0; i < 2; i++)
+    if (es_holds_steps(es_tensor_at(graph, es_input(fusion->products[i], 1)))) return true;
+  for (size_t i = 0; i < count; i++)
+    if (es_holds_steps(es_tensor_at(graph, es_output(members[i]))) ||
+        es_holds_steps(es_tensor_at(graph, es_input(members[i], 0))))
+      return true;
   return false;
 }
 
 static void log_members(const claims *c, const es_node *node, es_operator **members, size_t count) {
   char list[ES_LINE_BYTES - 100];
   size_t used = 0;
-  for (const es_operator *op = c->graph.operators; op->node; op++)
-    for (size_t i = 0; i < count && used < sizeof list; i++)
-      if (members[i] == op)
-        used += (size_t)snprintf(list + used, sizeof list - used, " %d", op->index);
+  for (size_t i = 0; i < count && used < sizeof list; i++)
+    used += (size_t)snprintf(list + used, sizeof list - used, " %d", members[i]->index);
   ES_LOG_NODE(c->options, node, "fused: nodes%s", list);
 }
 
-/* Says why not, unless it succeeds or the softmax is nowhere near a product. */
+/* Says why not, unless it succeeds or the softmax is no part of anything like a chain. */
 static const char *fuse(claims *c, es_operator *softmax, es_node *node) {
   es_fusion fusion;
   bool is_near;
@@ -99,7 +111,7 @@ static const char *fuse(claims *c, es_operator *softmax, es_node *node) {
   es_operator *members[MAX_MEMBERS];
   const size_t count = list_members(&fusion, members);
   if (!c->options->fuse) return "the option fuse is off";
-  if (c->options->mode == ES_MODE_TFLITE && has_integers(&c->graph, members, count))
+  if (c->options->mode == ES_MODE_TFLITE && has_integers(&c->graph, &fusion, members, count))
     return "mode=tflite keeps the integers of every node";
   if ((obstacle = es_attention_check(&fusion, c->graph.context, !c->options->all_nodes)))
     return obstacle;
@@ -123,38 +135,21 @@ static const char *fuse(claims *c, es_operator *softmax, es_node *node) {
   return NULL;
 }
 
-static bool is_heavy(int code) {
-  return code == TFL_BATCH_MATMUL || code == TFL_FULLY_CONNECTED || code == TFL_CONV_2D ||
-         code == TFL_DEPTHWISE_CONV_2D || code == TFL_TRANSPOSE_CONV;
-}
-
 /* XNNPACK takes a float softmax whose beta is 1, and runs it in place. Taking it from between other
  * nodes would cut XNNPACK's partition in two, and store both of its tensors. */
 static bool would_cut_xnnpack(const claims *c, const es_operator *softmax, const es_node *node) {
   const tfl_context *context = c->graph.context;
   const es_operator *before = es_producer(&c->graph, node->input);
   const int type = context->tensors[node->input].type;
-  if ((type != TFL_FLOAT32 && type != TFL_FLOAT16) || softmax->code != TFL_SOFTMAX ||
-      node->descriptor.beta != 1 || !before->node || before->is_claimed)
-    return false;
-  memset(c->depends, 0, context->tensors_size * sizeof *c->depends);
-  c->depends[node->output] = true;
-  for (const es_operator *op = softmax + 1; op->node; op++) {
-    bool depends = false;
-    for (int i = 0; i < op->node->inputs->size; i++)
-      depends |= es_input(op, i) >= 0 && c->depends[es_input(op, i)];
-    if (depends && is_heavy(op->code)) return true;
-    for (int i = 0; depends && i < op->node->outputs->size; i++)
-      if (op->node->outputs->data[i] >= 0) c->depends[op->node->outputs->data[i]] = true;
-  }
-  return false;
+  return (type == TFL_FLOAT32 || type == TFL_FLOAT16) && softmax->code == TFL_SOFTMAX &&
+         node->descriptor.beta == 1 && before->node && !before->is_claimed &&
+         softmax->leads_to_product;
 }
 
 static void consider(claims *c, es_operator *op) {
   es_node *node = &c->nodes[c->count];
   const char *reason = es_softmax_read(node, c->graph.context, op->index, c->options);
-  const char *obstacle =
-      !reason && op->is_plain && op->code == TFL_SOFTMAX ? fuse(c, op, node) : NULL;
+  const char *obstacle = !reason && op->code == TFL_SOFTMAX ? fuse(c, op, node) : NULL;
   if (obstacle) ES_LOG_NODE(c->options, node, "not fused: %s", obstacle);
   if (!reason && !node->fusion && !c->options->all_nodes && would_cut_xnnpack(c, op, node))
     reason = "XNNPACK runs it in the middle of a partition, and cutting that would cost more than "
@@ -173,6 +168,7 @@ static tfl_status hand_over(claims *c, tfl_delegate *delegate) {
   c->indices->size = 0;
   for (const es_operator *op = c->graph.operators; op->node; op++)
     if (op->is_claimed) c->indices->data[c->indices->size++] = op->index;
+  qsort(c->nodes, (size_t)c->count, sizeof *c->nodes, es_compare_nodes);
   tfl_ints *remaining;
   if (es_replace_nodes(context, c->indices, delegate) ||
       context->get_execution_plan(context, &remaining))
@@ -192,8 +188,7 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
   tfl_status status = TFL_ERROR;
   if (es_graph_read(&c.graph, context) && (c.indices = es_new_ints(c.graph.size)) &&
       (c.nodes = calloc((size_t)c.graph.size + 1, sizeof *c.nodes)) &&
-      (c.own_inputs = calloc((size_t)c.graph.size + 1, sizeof *c.own_inputs)) &&
-      (c.depends = malloc((context->tensors_size + 1) * sizeof *c.depends))) {
+      (c.own_inputs = calloc((size_t)c.graph.size + 1, sizeof *c.own_inputs))) {
     es_log(c.options, "a subgraph of %d nodes", c.graph.size);
     for (es_operator *op = c.graph.operators; op->node; op++)
       if (op->code == TFL_SOFTMAX || op->code == TFL_LOG_SOFTMAX) consider(&c, op);
@@ -201,7 +196,6 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
     for (const es_operator *op = c.graph.operators; op->node; op++) restore_inputs(&c, op);
   }
   for (int i = 0; i < c.count; i++) free(c.nodes[i].fusion); /* unless a partition has it */
-  free(c.depends);
   free(c.own_inputs);
   free(c.nodes);
   free(c.indices);

@@ -77,7 +77,10 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate);
 
 extern const tfl_registration es_partition_kernel;
 
-/* Moves into a new kernel those of `nodes` that it stands for. */
+/* Orders two es_nodes by their index. */
+int es_compare_nodes(const void *a, const void *b);
+
+/* Moves into a new kernel those of `nodes` that it stands for. They are in that order. */
 void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count);
 
 /* ---- replace_nodes.c ---- */

@@ -3,23 +3,8 @@
 
 #include <string.h>
 
-static const tfl_tensor *tensor_at(const es_graph *graph, int index) {
-  return &graph->context->tensors[index];
-}
-
-static bool is_quantized(const tfl_tensor *t) {
-  return t->type == TFL_INT8 || t->type == TFL_UINT8 || t->type == TFL_INT16;
-}
-
 static bool is_real(const tfl_tensor *t) {
-  return is_quantized(t) ? t->scale > 0 : es_info_of(t).type != 0;
-}
-
-/* A converter may drop a RELU, and leave its work to the range of the tensor before it. */
-static bool may_clip_negatives(const tfl_tensor *t) {
-  return is_quantized(t) && t->zero_point == (t->type == TFL_UINT8  ? 0
-                                              : t->type == TFL_INT8 ? INT8_MIN
-                                                                    : INT16_MIN);
+  return es_holds_steps(t) ? t->scale > 0 : es_info_of(t).type != 0;
 }
 
 static bool read_list(const int *items, int count, int negative_offset, es_shape *list) {
@@ -38,9 +23,8 @@ static bool read_list(const int *items, int count, int negative_offset, es_shape
 
 /* A RESHAPE or a TRANSPOSE that keeps the meaning of the stored values, and depends on no input. */
 static bool read_layout_step(const es_graph *graph, const es_operator *op, es_step *step) {
-  const tfl_tensor *from = tensor_at(graph, es_input(op, 0)), *to = tensor_at(graph, es_output(op));
-  if (from->type != to->type ||
-      (is_quantized(from) && (from->scale != to->scale || from->zero_point != to->zero_point)))
+  if (!es_are_stored_alike(es_tensor_at(graph, es_input(op, 0)),
+                           es_tensor_at(graph, es_output(op))))
     return false;
   step->kind = op->code == TFL_RESHAPE ? ES_RESHAPE : ES_TRANSPOSE;
   if (op->node->inputs->size == 1) {
@@ -48,7 +32,7 @@ static bool read_layout_step(const es_graph *graph, const es_operator *op, es_st
     return op->code == TFL_RESHAPE && options && options->rank <= 8 &&
            read_list(options->shape, options->rank, 0, &step->list);
   }
-  const tfl_tensor *list = tensor_at(graph, es_input(op, 1));
+  const tfl_tensor *list = es_tensor_at(graph, es_input(op, 1));
   if (list->allocation_type != TFL_CONSTANT || list->type != TFL_INT32 || list->dims->size != 1)
     return false;
   const int count = list->dims->data[0];
@@ -59,18 +43,20 @@ static bool read_layout_step(const es_graph *graph, const es_operator *op, es_st
 /* A number that leaves the rank of `source` alone. */
 static bool read_number(const es_graph *graph, int tensor, int source, double *number) {
   return es_constant_number(graph, tensor, number) &&
-         tensor_at(graph, tensor)->dims->size <= tensor_at(graph, source)->dims->size;
+         es_tensor_at(graph, tensor)->dims->size <= es_tensor_at(graph, source)->dims->size;
 }
 
 static bool read_arithmetic_step(const es_graph *graph, const es_operator *op, int position,
                                  es_step *step) {
   const int *activation = op->node->builtin_data;
-  if (op->node->inputs->size != 2 || (activation && *activation)) return false;
+  step->activation = activation ? *activation : 0;
+  if (op->node->inputs->size != 2 || step->activation < 0 || step->activation >= TFL_ACTIVATIONS)
+    return false;
   if (position && (op->code == TFL_SUB || op->code == TFL_DIV)) return false;
   step->tensor = es_input(op, !position);
   if (op->code == TFL_ADD || op->code == TFL_SUB) {
     step->kind = ES_ADD, step->number = op->code == TFL_ADD ? 1 : -1;
-    return is_real(tensor_at(graph, step->tensor));
+    return is_real(es_tensor_at(graph, step->tensor));
   }
   step->kind = ES_SCALE;
   if (!read_number(graph, step->tensor, es_input(op, position), &step->number) || !step->number)
@@ -84,11 +70,11 @@ static bool read_fill_step(const es_graph *graph, const es_operator *op, int pos
   if (op->node->inputs->size != 3 || !position) return false;
   step->kind = ES_FILL, step->tensor = es_input(op, 0), step->fills_where = position == 2;
   const int source = es_input(op, position);
-  const tfl_tensor *condition = tensor_at(graph, step->tensor);
+  const tfl_tensor *condition = es_tensor_at(graph, step->tensor);
   /* The first SELECT aligns a condition of one axis with the first. */
   return condition->type == TFL_BOOL &&
          (op->code == TFL_SELECT_V2 ||
-          condition->dims->size == tensor_at(graph, source)->dims->size) &&
+          condition->dims->size == es_tensor_at(graph, source)->dims->size) &&
          read_number(graph, es_input(op, 3 - position), source, &step->number);
 }
 
@@ -96,8 +82,8 @@ static bool read_fill_step(const es_graph *graph, const es_operator *op, int pos
 static bool read_step(const es_graph *graph, es_operator *op, int position, unsigned kinds,
                       es_step *step) {
   if (!op->is_plain || op->is_claimed || position >= op->node->inputs->size ||
-      !is_real(tensor_at(graph, es_input(op, position))) ||
-      !is_real(tensor_at(graph, es_output(op))))
+      !is_real(es_tensor_at(graph, es_input(op, position))) ||
+      !is_real(es_tensor_at(graph, es_output(op))))
     return false;
   *step = (es_step){.kind = ES_PASS, .op = op};
   bool is_known = false;
@@ -145,29 +131,32 @@ static es_operator *follow_scores(const es_graph *graph, int tensor, size_t room
   return NULL;
 }
 
-/* Appends the steps from `tensor` to a product, and returns that product, or NULL. */
-static es_operator *follow_weights(const es_graph *graph, int tensor, es_path *path) {
-  for (es_operator *op = NULL, *product; (op = es_next_reader(graph, tensor, op))->node;) {
-    if (is_product(op) && es_input(op, 0) == tensor && !options_of(op)->adjoint_left) return op;
+/* Appends the steps from `tensor` to the second product. */
+static const char *follow_weights(const es_graph *graph, int tensor, es_fusion *fusion) {
+  es_path *path = &fusion->paths[ES_SCORES];
+  for (;; path->size++) {
+    es_operator *op = es_reader(graph, tensor);
+    if (op->node && graph->reads[tensor] != 1) return "something else reads its weights";
+    if (is_product(op) && es_input(op, 0) == tensor && !options_of(op)->adjoint_left)
+      return fusion->products[1] = op, NULL;
     if (path->size == ES_MAX_STEPS ||
         !read_step(graph, op, 0, WEIGHT_STEPS, &path->steps[path->size]) ||
         es_input(op, 0) != tensor)
-      continue;
-    path->size++;
-    if ((product = follow_weights(graph, es_output(op), path))) return product;
-    path->size--;
+      return "its weights do not go straight into a BATCH_MATMUL";
+    tensor = es_output(op);
   }
-  return NULL;
 }
 
-/* Takes in the nodes before an operand, for as long as nothing else needs them. */
+/* Takes in the nodes before an operand, for as long as nothing else needs them and none saturates.
+ */
 static void follow_operand(const es_graph *graph, int tensor, unsigned kinds, es_path *path) {
   es_step step;
   while (path->size < ES_MAX_STEPS && graph->reads[tensor] == 1) {
     es_operator *op = es_producer(graph, tensor);
     int position = 0;
     while (position < 2 && !read_step(graph, op, position, kinds, &step)) position++;
-    if (position == 2 || (step.kind == ES_SCALE && may_clip_negatives(tensor_at(graph, tensor))))
+    if (position == 2 ||
+        (step.kind == ES_SCALE && es_scale_saturates(graph, &step, es_input(op, position))))
       break;
     memmove(path->steps + 1, path->steps, path->size++ * sizeof step);
     path->steps[0] = step;
@@ -180,7 +169,7 @@ static void follow_operand(const es_graph *graph, int tensor, unsigned kinds, es
 static void follow_result(const es_graph *graph, int tensor, es_path *path) {
   unsigned kinds = LAYOUT_STEPS;
   while (path->size < ES_MAX_STEPS && graph->reads[tensor] == 1) {
-    es_operator *op = es_next_reader(graph, tensor, NULL);
+    es_operator *op = es_reader(graph, tensor);
     es_step *step = &path->steps[path->size];
     if (!read_step(graph, op, 0, kinds, step) || es_input(op, 0) != tensor) break;
     if (step->kind == ES_TRANSPOSE && step->list.sizes[step->list.rank - 1] != step->list.rank - 1)
@@ -199,7 +188,7 @@ static bool may_vary(const tfl_tensor *t, int axis) {
 
 /* Whether another size of an input could make this reshape join rows, which it does not now. */
 static bool may_join_rows(const es_graph *graph, const es_step *step) {
-  const tfl_tensor *source = tensor_at(graph, es_input(step->op, 0));
+  const tfl_tensor *source = es_tensor_at(graph, es_input(step->op, 0));
   for (int axis = 0; axis + 1 < source->dims->size; axis++)
     if (may_vary(source, axis) && step->list.sizes[step->list.rank - 1] == ES_ANY_SIZE) return true;
   return false;
@@ -219,26 +208,21 @@ static bool may_stretch(const tfl_tensor *other, const tfl_tensor *scores, int s
 
 static const char *check_scores(const es_graph *graph, const es_fusion *fusion) {
   const es_path *path = &fusion->paths[ES_SCORES];
-  bool are_weights = false;
   for (size_t i = 0; i <= path->size; i++) {
     const es_operator *op = i ? path->steps[i - 1].op : fusion->products[0];
-    are_weights |= op->code == TFL_SOFTMAX;
-    if (graph->reads[es_output(op)] != 1)
-      return are_weights ? "something else reads its weights" : "something else reads its scores";
-    if (!are_weights && may_clip_negatives(tensor_at(graph, es_output(op))))
-      return "its scores cannot be negative, which may stand for a RELU";
+    if (graph->reads[es_output(op)] != 1) return "something else reads its scores";
     if (op->code == TFL_RESHAPE && may_join_rows(graph, &path->steps[i - 1]))
       return "a RESHAPE may not keep the rows of its scores at another size";
     const es_step *next = path->steps + i;
     const bool is_last = i == path->size;
     if ((is_last || next->kind == ES_ADD || next->kind == ES_FILL) &&
-        may_stretch(tensor_at(graph, is_last ? es_input(fusion->products[1], 1) : next->tensor),
-                    tensor_at(graph, es_output(op)), is_last ? 2 : 0))
+        may_stretch(es_tensor_at(graph, is_last ? es_input(fusion->products[1], 1) : next->tensor),
+                    es_tensor_at(graph, es_output(op)), is_last ? 2 : 0))
       return "its mask or its values may grow past its scores";
   }
   for (size_t i = 0; i < 2; i++) {
     const es_operator *product = fusion->products[i];
-    const tfl_tensor *right = tensor_at(graph, es_input(product, 1));
+    const tfl_tensor *right = es_tensor_at(graph, es_input(product, 1));
     if (may_vary(right, right->dims->size - (options_of(product)->adjoint_right == i ? 2 : 1)))
       return "its depth is not known before a run";
   }
@@ -247,21 +231,27 @@ static const char *check_scores(const es_graph *graph, const es_fusion *fusion) 
 
 const char *es_find_fusion(const es_graph *graph, es_operator *softmax, es_fusion *fusion,
                            bool *is_near) {
-  *fusion = (es_fusion){.beta = 1};
+  /* A softmax subtracts the maximum first, so its beta cannot make a finite mask overflow. */
+  const double beta = *(const float *)softmax->node->builtin_data;
+  *fusion = (es_fusion){.beta = 1, .rules = ES_PLAIN_RULES};
+  fusion->rules.softmax_beta = fabs(beta);
   es_path *scores = &fusion->paths[ES_SCORES];
-  es_operator *first = follow_scores(graph, es_input(softmax, 0), ES_MAX_STEPS - 4, scores);
-  scores->steps[scores->size++] = (es_step){
-      .kind = ES_SCALE, .op = softmax, .number = *(const float *)softmax->node->builtin_data};
-  es_operator *second = follow_weights(graph, es_output(softmax), scores);
-  *is_near = first || second;
+  es_operator *first = fusion->products[0] =
+      follow_scores(graph, es_input(softmax, 0), ES_MAX_STEPS - 4, scores);
+  *is_near = first || softmax->leads_to_product;
   if (!first)
     return "its scores do not come from a BATCH_MATMUL through scales, masks and constant reshapes "
            "alone";
-  if (!second) return "its weights do not go straight into a BATCH_MATMUL";
-  fusion->products[0] = first, fusion->products[1] = second;
-  const char *obstacle = check_scores(graph, fusion);
-  if (obstacle) return obstacle;
+  if (!softmax->is_plain) return "a tensor of its softmax is a variable";
+  if (!beta) return "its softmax has a beta of 0";
+  scores->steps[scores->size++] =
+      (es_step){.kind = ES_SCALE, .op = softmax, .number = copysign(1, beta)};
+  const char *obstacle;
+  if ((obstacle = follow_weights(graph, es_output(softmax), fusion)) ||
+      (obstacle = check_scores(graph, fusion)) || (obstacle = es_find_ranges(graph, fusion)))
+    return obstacle;
 
+  const es_operator *second = fusion->products[1];
   follow_operand(graph, es_input(first, 0), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[ES_Q]);
   follow_operand(graph, es_input(first, 1), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[ES_K]);
   follow_operand(graph, es_input(second, 1), LAYOUT_STEPS, &fusion->paths[ES_V]);
@@ -269,10 +259,10 @@ const char *es_find_fusion(const es_graph *graph, es_operator *softmax, es_fusio
   fusion->swaps[ES_Q] = options_of(first)->adjoint_left;
   fusion->swaps[ES_K] = !options_of(first)->adjoint_right;
   fusion->swaps[ES_V] = options_of(second)->adjoint_right;
-  const tfl_tensor *product = tensor_at(graph, es_output(first));
+  const tfl_tensor *product = es_tensor_at(graph, es_output(first));
   fusion->queries_vary = may_vary(product, product->dims->size - 2);
   fusion->keys_vary = may_vary(product, product->dims->size - 1);
-  fusion->result_info = es_info_of(tensor_at(graph, es_output(second)));
+  fusion->result_info = es_info_of(es_tensor_at(graph, es_output(second)));
   for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
     for (size_t i = 0; i < path->size; i++)
       if (path->steps[i].kind == ES_SCALE) fusion->beta *= path->steps[i].number;

@@ -25,6 +25,7 @@ typedef struct es_step {
   es_shape list;    /* the new shape, where one size may be ES_ANY_SIZE; or the order of the axes */
   double number;    /* the factor, the addend's sign, or what a fill writes */
   int tensor;       /* the addend, or a fill's condition */
+  int activation;   /* of an arithmetic node; below TFL_ACTIVATIONS */
   bool fills_where; /* the condition's value that fills */
 } es_step;
 
@@ -37,16 +38,18 @@ typedef struct es_path {
 enum { ES_SCORES = ES_V + 1, ES_RESULT, ES_PATHS };
 
 typedef struct es_fusion {
-  /* Those of q, k and v lead to the products. That of the scores has the softmax, as a scale. */
+  /* Those of q, k and v lead to the products. That of the scores has the softmax, as a scale by the
+   * sign of its beta. */
   es_path paths[ES_PATHS];
   bool swaps[ES_V + 1]; /* whether the last two axes are the other way round than in attention */
   bool queries_vary, keys_vary; /* in number, by the model's own word */
   double beta;
+  es_chain_rules rules;
   es_tensor_info result_info;
   es_operator *products[2]; /* valid only while nodes are being claimed */
 } es_fusion;
 
-/* Sets `*is_near` if there is a product on either side of the softmax. */
+/* Sets `*is_near` if the softmax may be part of a chain, so that a reason is worth giving. */
 const char *es_find_fusion(const es_graph *graph, es_operator *softmax, es_fusion *fusion,
                            bool *is_near);
 
@@ -61,6 +64,14 @@ const char *es_lay_out(const es_fusion *fusion, const tfl_context *context, es_l
 
 /* The shape that a RESHAPE or a TRANSPOSE makes of `shape`. Other steps leave it. */
 bool es_apply_step(const es_step *step, es_shape *shape);
+
+/* ---- ranges.c ---- */
+
+/* Sets the ranges in the rules, from the path of the scores. */
+const char *es_find_ranges(const es_graph *graph, es_fusion *fusion);
+
+/* Whether a step that scales the tensor `source` can saturate. */
+bool es_scale_saturates(const es_graph *graph, const es_step *step, int source);
 
 /* ---- operands.c ---- */
 

@@ -30,6 +30,11 @@ es_tensor_info es_info_of(const tfl_tensor *tensor) {
   return info;
 }
 
+bool es_are_stored_alike(const tfl_tensor *a, const tfl_tensor *b) {
+  return a->type == b->type &&
+         (!es_holds_steps(a) || (a->scale == b->scale && a->zero_point == b->zero_point));
+}
+
 bool es_shape_of(const tfl_tensor *tensor, es_shape *shape) {
   if (tensor->dims->size > ES_MAX_AXES) return false;
   shape->rank = (size_t)tensor->dims->size;
@@ -83,6 +88,21 @@ static bool count_outputs(es_graph *graph, const tfl_ints *all) {
   return true;
 }
 
+static bool is_any_product(int code) {
+  return code == TFL_BATCH_MATMUL || code == TFL_FULLY_CONNECTED || code == TFL_CONV_2D ||
+         code == TFL_DEPTHWISE_CONV_2D || code == TFL_TRANSPOSE_CONV;
+}
+
+static void mark_what_leads_to_products(es_graph *graph) {
+  for (int i = graph->size; i--;) {
+    const es_operator *op = &graph->operators[i];
+    if (!op->leads_to_product && !is_any_product(op->code)) continue;
+    for (int j = 0; j < op->node->inputs->size; j++)
+      if (is_tensor(graph->context, es_input(op, j)))
+        es_producer(graph, es_input(op, j))->leads_to_product = true;
+  }
+}
+
 bool es_graph_read(es_graph *graph, tfl_context *context) {
   tfl_ints *all;
   *graph = (es_graph){.context = context};
@@ -90,10 +110,12 @@ bool es_graph_read(es_graph *graph, tfl_context *context) {
   graph->size = all->size;
   graph->operators = malloc((size_t)(all->size + 1) * sizeof *graph->operators);
   graph->producers = malloc((context->tensors_size + 1) * sizeof(int));
+  graph->readers = malloc((context->tensors_size + 1) * sizeof(int));
   graph->reads = calloc(context->tensors_size + 1, sizeof(int));
-  if (!graph->operators || !graph->producers || !graph->reads) return false;
+  if (!graph->operators || !graph->producers || !graph->readers || !graph->reads) return false;
   graph->operators[all->size] = (es_operator){.index = -1, .code = -1};
-  for (size_t i = 0; i < context->tensors_size; i++) graph->producers[i] = all->size;
+  for (size_t i = 0; i < context->tensors_size; i++)
+    graph->producers[i] = graph->readers[i] = all->size;
 
   for (int i = 0; i < all->size; i++) {
     tfl_node *node;
@@ -101,25 +123,25 @@ bool es_graph_read(es_graph *graph, tfl_context *context) {
     if (context->get_node(context, all->data[i], &node, &kernel)) return false;
     const bool is_plain = node->outputs->size == 1 && are_plain(context, node->inputs) &&
                           are_plain(context, node->outputs);
-    graph->operators[i] = (es_operator){all->data[i], kernel->builtin_code, node, is_plain, false};
+    graph->operators[i] = (es_operator){
+        .index = all->data[i], .code = kernel->builtin_code, .node = node, .is_plain = is_plain};
     for (int j = 0; j < node->inputs->size; j++)
-      if (is_tensor(context, node->inputs->data[j])) graph->reads[node->inputs->data[j]]++;
+      if (is_tensor(context, node->inputs->data[j])) {
+        graph->reads[node->inputs->data[j]]++;
+        graph->readers[node->inputs->data[j]] = i;
+      }
     for (int j = 0; j < node->outputs->size; j++)
       if (is_tensor(context, node->outputs->data[j])) graph->producers[node->outputs->data[j]] = i;
   }
+  mark_what_leads_to_products(graph);
   return count_outputs(graph, all);
 }
 
 void es_graph_release(es_graph *graph) {
   free(graph->operators);
   free(graph->producers);
+  free(graph->readers);
   free(graph->reads);
-}
-
-es_operator *es_next_reader(const es_graph *graph, int tensor, es_operator *previous) {
-  es_operator *op = previous ? previous + 1 : graph->operators;
-  while (op->node && (op->is_claimed || !es_ints_contain(op->node->inputs, tensor))) op++;
-  return op;
 }
 
 bool es_constant_number(const es_graph *graph, int tensor, double *number) {

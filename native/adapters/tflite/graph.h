@@ -13,6 +13,13 @@ bool es_ints_contain(const tfl_ints *list, int value);
 /* Its type is 0 if the library has none like it. */
 es_tensor_info es_info_of(const tfl_tensor *tensor);
 
+static inline bool es_holds_steps(const tfl_tensor *t) {
+  return t->type == TFL_INT8 || t->type == TFL_UINT8 || t->type == TFL_INT16;
+}
+
+/* Whether a stored value means the same in both. */
+bool es_are_stored_alike(const tfl_tensor *a, const tfl_tensor *b);
+
 /* False for a negative size, or more than ES_MAX_AXES. */
 bool es_shape_of(const tfl_tensor *tensor, es_shape *shape);
 
@@ -24,6 +31,7 @@ typedef struct es_operator {
   tfl_node *node;
   bool is_plain; /* it has dense inputs that are no variables, and one such output */
   bool is_claimed;
+  bool leads_to_product; /* a later product or convolution depends on it */
 } es_operator;
 
 typedef struct es_graph {
@@ -31,6 +39,7 @@ typedef struct es_graph {
   int size;
   es_operator *operators; /* in the order that they run; one more, which is no node, follows */
   int *producers;         /* for each tensor, a position in `operators` */
+  int *readers;           /* likewise, of one node that reads it */
   int *reads;             /* for each tensor; being an output of the graph counts as two */
 } es_graph;
 
@@ -42,8 +51,13 @@ static inline es_operator *es_producer(const es_graph *graph, int tensor) {
   return &graph->operators[graph->producers[tensor]];
 }
 
-/* The first unclaimed reader after `previous`, which may be NULL. */
-es_operator *es_next_reader(const es_graph *graph, int tensor, es_operator *previous);
+static inline es_operator *es_reader(const es_graph *graph, int tensor) {
+  return &graph->operators[graph->readers[tensor]];
+}
+
+static inline const tfl_tensor *es_tensor_at(const es_graph *graph, int index) {
+  return &graph->context->tensors[index];
+}
 
 /* For a plain node. */
 static inline int es_input(const es_operator *op, int position) {

@@ -1,6 +1,7 @@
 /* The kernel that stands in for a set of claimed nodes, and the counts of what it has done. */
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "delegate.h"
 
@@ -27,18 +28,27 @@ static void *init(tfl_context *context, const char *buffer, size_t length) {
   return p;
 }
 
+static int compare_ints(const void *a, const void *b) {
+  return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
+}
+
+int es_compare_nodes(const void *a, const void *b) {
+  return compare_ints(&((const es_node *)a)->index, &((const es_node *)b)->index);
+}
+
 void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
   partition *p = kernel->user_data;
   const tfl_ints *members = ((const tfl_delegate_params *)kernel->builtin_data)->nodes;
   if (!p || p->size) return;
   p->unmatched = members->size;
-  for (int i = 0; i < members->size; i++)
-    for (es_node *node = nodes; node < nodes + count; node++)
-      if (node->index == members->data[i]) {
-        p->nodes[p->size++] = *node;
-        p->unmatched -= node->members;
-        node->fusion = NULL;
-      }
+  for (int i = 0; i < members->size; i++) {
+    const es_node wanted = {.index = members->data[i]};
+    es_node *node = bsearch(&wanted, nodes, (size_t)count, sizeof *nodes, es_compare_nodes);
+    if (!node) continue;
+    p->nodes[p->size++] = *node;
+    p->unmatched -= node->members;
+    node->fusion = NULL;
+  }
   atomic_fetch_add(&nodes_taken, (size_t)p->size);
 }
 
@@ -55,12 +65,16 @@ static void release(tfl_context *context, void *user_data) {
 
 /* A result that stays inside the partition gets no memory unless it is listed as a temporary. */
 static bool list_temporaries(const partition *p, tfl_node *kernel) {
-  tfl_ints *inner = es_new_ints(p->size);
-  if (!inner) return false;
+  const size_t count = (size_t)kernel->outputs->size;
+  tfl_ints *inner = es_new_ints(p->size), *outputs = es_new_ints((int)count);
+  if (!inner || !outputs) return free(inner), free(outputs), false;
+  qsort(memcpy(outputs->data, kernel->outputs->data, count * sizeof(int)), count, sizeof(int),
+        compare_ints);
   inner->size = 0;
   for (int i = 0; i < p->size; i++)
-    if (!es_ints_contain(kernel->outputs, p->nodes[i].output))
+    if (!bsearch(&p->nodes[i].output, outputs->data, count, sizeof(int), compare_ints))
       inner->data[inner->size++] = p->nodes[i].output;
+  free(outputs);
   free(kernel->temporaries);
   kernel->temporaries = inner;
   return true;

@@ -66,7 +66,9 @@ const char *es_softmax_read(es_node *node, tfl_context *context, int index,
   if (!tflite_has(d->op, input.type, output.type)) return "TFLite has no such pair of types";
   if (options->skip_float && is_float(input.type)) return "skip_float is set";
   size_t bytes;
-  return es_failure(es_plan_size(d, &input, &output, &bytes));
+  const es_status status = es_plan_size(d, &input, &output, &bytes);
+  return status == ES_ERROR_BETA ? "its beta is neither 0 nor from 1e-30 to 1e30 in size"
+                                 : es_failure(status);
 }
 
 void es_softmax_release(es_node *node) {

@@ -39,7 +39,8 @@ enum {
   TFL_SELECT_V2 = 123,
   TFL_BATCH_MATMUL = 126
 };
-enum { TFL_CONSTANT = 1 }; /* an allocation type */
+enum { TFL_ACTIVATIONS = 4 }; /* those that clamp: none, RELU, RELU_N1_TO_1 and RELU6, from 0 on */
+enum { TFL_CONSTANT = 1 };    /* an allocation type */
 enum { TFL_ALLOW_DYNAMIC_TENSORS = 1 };
 
 typedef struct tfl_context tfl_context;
@@ -74,7 +75,7 @@ typedef struct tfl_tensor {
 typedef struct tfl_node {
   tfl_ints *inputs, *outputs, *intermediates, *temporaries;
   void *user_data;
-  void *builtin_data; /* SOFTMAX: a float, beta. ADD, SUB, MUL, DIV: an int, 0 for no activation */
+  void *builtin_data; /* SOFTMAX: a float, beta. ADD, SUB, MUL, DIV: an int, the activation */
 } tfl_node;
 
 typedef struct tfl_matmul_options {
