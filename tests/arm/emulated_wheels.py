@@ -47,7 +47,8 @@ def test_sampling_and_top_k(machine, request):
 @pytest.mark.parametrize("machine", [A53, A76, A7], ids=str)
 def test_attention(machine, request):
     chosen = "" if request.config.getoption("full") else "quick or (cpu and (known or excluded or without_a))"
-    run_tests(machine, "tests/attention/test_table.py", "-k", chosen)
+    chosen = chosen and f"{chosen} or (neon and (ends_of_a_row or (both_ranges and types1)))"
+    run_tests(machine, "tests/attention/test_table.py", "tests/native/test_chain_rules.py", "-k", chosen)
 
 
 @pytest.mark.parametrize(("machine", "family"), [(A53, "reals"), (A76, "byte_dots")], ids=str)

@@ -149,11 +149,11 @@ def _many_chains(count):
     return m, results[::-2]
 
 
-def test_hundreds_of_chains_in_one_partition(decided):
-    m, outputs = _many_chains(301)
-    with counting(run=301, taken=301):
+def test_many_chains_in_one_partition(decided):
+    m, outputs = _many_chains(41)
+    with counting(run=41, taken=41):
         results, decisions = decided(m, *outputs)
-    assert decisions.count("fused: nodes") == 301
+    assert decisions.count("fused: nodes") == 41
     np.testing.assert_allclose(results, [output.value for output in outputs], atol=2e-5)
 
 

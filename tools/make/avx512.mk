@@ -8,4 +8,4 @@ test-avx512: $(VENV)/tools ## Run the case table on the AVX-512 kernels through 
 	  tests/dense/test_table.py tests/dense/test_same_bits.py tests/native/test_guard_pages.py \
 	  tests/dense/test_bias.py tests/dense/test_cross_entropy.py tests/attention/test_table.py \
 	  tests/grouped/test_contract.py tests/gradients/test_definition.py \
-	  tests/dense/test_top_k.py tests/sampling/test_draws.py $(PYTEST_ARGS)
+	  tests/native/test_chain_rules.py tests/dense/test_top_k.py tests/sampling/test_draws.py $(PYTEST_ARGS)
