@@ -21,9 +21,7 @@ def fuse(graph: Graph, chain: Chain) -> str:
     second_product = chain.after[-1].node
     operands = dict(zip("qkv", find_operands(graph, chain.first_product, second_product)))
     _check_sizes(graph, chain, operands)
-    scores = Scores(graph, operands["q"].factor * operands["k"].factor)
-    for link in chain.before:
-        scores.apply(link)
+    scores = Scores(graph, operands["q"].factor * operands["k"].factor, chain.before)
     _check_bias_rank(graph, scores)
     for node, _ in chain.after:
         if node.op == "QuantizeLinear":

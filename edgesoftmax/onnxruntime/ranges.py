@@ -55,6 +55,19 @@ def range_of(graph: Graph, node: Node) -> Range:
     return Range(lowest, lowest + count - 1).times(steps.scale)
 
 
+def score_range_of(graph: Graph, node: Node, gain: float) -> Range:
+    """`gain` takes the node's result to the softmax's input.
+
+    A pair only rounds what lies within half a step of its range. That counts where a mask has stretched the range, as
+    to [-10000, 0]: every positive score then lies in that half step.
+    """
+    limits = range_of(graph, node)
+    steps = graph.steps(node) if node.op == "QuantizeLinear" else None
+    if not steps or steps.scale * abs(gain) <= 1:
+        return limits
+    return Range(limits.low - steps.scale / 2, limits.high + steps.scale / 2).then(Range(-_LARGEST, _LARGEST))
+
+
 def check_weights_range(graph: Graph, quantize: Node) -> None:
     """Attention cannot clamp weights, since it never holds them. One step short of 1, as at 1/256, is only rounding."""
     steps, high = graph.steps(quantize), range_of(graph, quantize).high

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 from .chains import ADDENDS, CLIPS, MAX_LINKS, SCALES, Link, NotFused, changes_nothing, factor_of
 from .graph import Graph, Node
-from .ranges import UNLIMITED, range_of
+from .ranges import UNLIMITED, Range, score_range_of
 
 
 class Scores:
-    """The scores so far: clamp(clamp(beta * q * k, product range) + bias, score range).
+    """The scores after `links`: clamp(clamp(beta * q * k, product range) + bias, score range).
 
     The product counts only where `mask` holds. The bias is what the chain makes of a product of 0.
     """
 
-    def __init__(self, graph: Graph, beta: float) -> None:
+    def __init__(self, graph: Graph, beta: float, links: Sequence[Link]) -> None:
         self._graph, self._beta = graph, beta
         self._product_range = self._score_range = UNLIMITED
         self._has_addend = False  # until then, the bias is 0 wherever the mask holds
@@ -24,28 +26,28 @@ class Scores:
         """Those that compute the bias and the mask."""
         self.operands: list[str] = []
         """The model's tensors that the bias and the mask come from."""
-
-    def apply(self, link: Link) -> None:
-        op = link.node.op
-        if op in SCALES:
-            self._scale(link)
-        elif op in ADDENDS:
-            self._add(link)
-        elif op in (*CLIPS, "QuantizeLinear"):
-            limits = range_of(self._graph, link.node)
-            if self.bias:
-                self._score_range = self._score_range.then(limits)
-            else:
-                self._product_range = self._product_range.then(limits)
+        factors = [factor_of(graph, link) or 1 for link in links]
+        for index, link in enumerate(links):
+            if link.node.op in SCALES:
+                self._scale(link, factors[index])
+            elif link.node.op in ADDENDS:
+                self._add(link)
+            elif link.node.op in (*CLIPS, "QuantizeLinear"):
+                self._clamp(score_range_of(graph, link.node, math.prod(factors[index:])))
 
     def attributes(self) -> dict[str, Any]:
         if not 1e-29 <= abs(self._beta) <= 1e29:
             raise NotFused(f"its scale, {self._beta:g}, is out of range")
         return {"beta": self._beta} | self._product_range.attributes("product") | self._score_range.attributes("score")
 
-    def _scale(self, link: Link) -> None:
+    def _clamp(self, limits: Range) -> None:
+        if self.bias:
+            self._score_range = self._score_range.then(limits)
+        else:
+            self._product_range = self._product_range.then(limits)
+
+    def _scale(self, link: Link, factor: float) -> None:
         node, source = link
-        factor = factor_of(self._graph, link) or 0
         self._beta *= factor
         self._product_range, self._score_range = self._product_range.times(factor), self._score_range.times(factor)
         if self.bias:

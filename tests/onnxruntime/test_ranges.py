@@ -122,3 +122,16 @@ def test_the_pairs_round_the_operands_and_the_result_still_saturate(second, tmp_
     y = b.rounded(b.Transpose(b.rounded(y, 0.001, np.int8(0)), **swap), second / 4, np.int8(0))
     target, report = assert_same_meaning(b.model(y), b.feeds, tmp_path, tolerance=second / 2)
     assert report.fused and run(target, b.feeds)[0].max() == pytest.approx(0.127, abs=0.001)
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, LOWEST])
+def test_a_range_that_a_mask_has_stretched_does_not_cut_off_the_positive_scores(fill, tmp_path):
+    def chain(quantized):
+        b = Builder()
+        q, k, v = qkv(b)
+        scores = b.Add(b.MatMul(q, k), b.input(np.where(np.arange(24) < 17, 0, fill).astype("f")))
+        return b.model(
+            b.MatMul(b.Softmax(b.rounded(scores, -fill / 255, np.int8(127)) if quantized else scores), v)
+        ), b.feeds
+
+    assert assert_same_meaning(*chain(quantized=True), tmp_path, truth=chain(quantized=False)[0])[1].fused
