@@ -9,6 +9,7 @@ import math
 import statistics
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -22,7 +23,7 @@ GROUPED_SPEED = 2  # of scatter and segment softmax, as a multiple of PyTorch's 
 HOST_TIME = 3  # of a small unbound call, as a multiple of torch.softmax's
 NOISE = 0.02  # two kernels at the memory's limit differ by about this from run to run
 TENSOR_BYTES = 512 << 20  # ten times an H100's L2 cache
-ROUNDS, REPEATS = 7, 10
+ROUNDS, SAMPLE_SECONDS, MAX_REPEATS = 7, 1e-3, 100
 
 
 @dataclass(frozen=True)
@@ -51,22 +52,24 @@ class Result:
         return f"{self.kernel:46}{self.job!s:20}{self.seconds['ours'] * 1e6:9.1f}{ratios}  {', '.join(self.misses())}"
 
 
-def repeated(call: Call, in_graph: bool) -> Call:
-    """In a graph, the host's time is left out."""
+def timer(call: Call, form: str) -> Callable[[], float]:
+    """What takes one sample of a call's seconds. Calls are replayed from a graph, which leaves out the host's time."""
     import torch
 
+    clock = host_seconds if form == "host" else device_seconds
+    call()  # compiles and loads what a capture may not
+    repeats = min(math.ceil(SAMPLE_SECONDS / clock(call)), MAX_REPEATS)
+
     def repeat() -> None:
-        for _ in range(REPEATS):
+        for _ in range(repeats):
             call()
 
-    repeat()  # compiles and loads what a capture may not
-    if not in_graph:
-        return repeat
-    gc.collect()
+    if form in ("host", "unbound"):
+        return lambda: clock(repeat) / repeats
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         repeat()
-    return graph.replay
+    return lambda: clock(graph.replay) / repeats
 
 
 def device_seconds(call: Call) -> float:
@@ -90,7 +93,7 @@ def host_seconds(call: Call) -> float:
     return time.perf_counter() - start
 
 
-def measure(job: Job, tensor_bytes: int) -> Result:
+def measure(job: Job, tensor_bytes: int, compiles: bool) -> Result:
     """The calls take turns, so that a drifting clock affects all alike."""
     import torch
 
@@ -98,11 +101,11 @@ def measure(job: Job, tensor_bytes: int) -> Result:
         x = torch.randn(job.batch, *job.row_shape, device="cuda")
         kernel, calls = es.plan(es.softmax, x).kernel, {"ours": lambda: es.softmax(x), "torch": lambda: x.softmax(-1)}
     else:
-        kernel, calls = calls_for(job, tensor_bytes, "cuda")
-    timed = {name: repeated(call, job.form not in ("host", "unbound")) for name, call in calls.items()}
-    clock = host_seconds if job.form == "host" else device_seconds
-    rounds = [{name: clock(call) / REPEATS for name, call in timed.items()} for _ in range(ROUNDS)]
-    return Result(job, kernel, {name: statistics.median(each[name] for each in rounds) for name in timed})
+        kernel, calls = calls_for(job, tensor_bytes, "cuda", compiles)
+    gc.collect()  # results must not be freed during a capture
+    timers = {name: timer(call, job.form) for name, call in calls.items()}
+    rounds = [{name: sample() for name, sample in timers.items()} for _ in range(ROUNDS)]
+    return Result(job, kernel, {name: statistics.median(each[name] for each in rounds) for name in timers})
 
 
 def main() -> int:
@@ -111,6 +114,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--widths", type=int, nargs="+", default=SHORT_WIDTHS + WIDTHS)
     parser.add_argument("--ops", nargs="+", help="time only these, such as softmax top_k")
+    parser.add_argument("--compile", action="store_true", help="time torch.compile too, which takes minutes")
     parser.add_argument("--json", type=Path, help="also write every time here")
     args = parser.parse_args()
 
@@ -122,9 +126,10 @@ def main() -> int:
     with torch.cuda.stream(torch.cuda.Stream()):  # the default stream cannot capture
         for job in [*jobs(args.widths), Job("softmax", "float32", (12,), form="host", batch=1)]:
             if not args.ops or job.op in args.ops:
-                results.append(measure(job, tensor_bytes))
+                results.append(measure(job, tensor_bytes, args.compile))
                 print(results[-1])
-                torch.cuda.empty_cache()  # our own results come from another pool
+                gc.collect()
+                gc.freeze()  # or each collection would walk all of PyTorch
     if args.json:
         args.json.write_text(json.dumps({"setting": setting, "results": list(map(asdict, results))}), encoding="utf-8")
     missed = [result for result in results if result.misses()]

@@ -65,7 +65,7 @@ def jobs(widths: Sequence[int]) -> Iterator[Job]:
     yield Job("scatter_softmax", "float32", (1,), 0, "hub")
 
 
-def calls_for(job: Job, tensor_bytes: int, device: str) -> tuple[str, dict[str, Call]]:
+def calls_for(job: Job, tensor_bytes: int, device: str, compiles: bool = False) -> tuple[str, dict[str, Call]]:
     """Our kernel's name, and the calls of "ours", "copy" and the peers, which have been seen to agree."""
     import torch
 
@@ -89,7 +89,7 @@ def calls_for(job: Job, tensor_bytes: int, device: str) -> tuple[str, dict[str, 
     got, expected = torch.from_dlpack(result[0] if job.k else result)[-8:].float(), peer(x)[-8:].float()
     torch.testing.assert_close(got, expected, rtol=0.1, atol=0.1 * float(expected.abs().max()))
     calls["torch"] = lambda: peer(x)
-    if job.op == "softmax" and job.dtype in COMPILED_TYPES:
+    if compiles and job.op == "softmax" and job.dtype in COMPILED_TYPES:
         torch.compiler.reset()
         compiled = torch.compile(peer, dynamic=False)
         calls["compiled"] = lambda: compiled(x)

@@ -67,11 +67,10 @@ def test_each_private_operator_has_a_cuda_kernel():
     assert names and all(torch._C._dispatch_has_kernel_for_dispatch_key(name, "CUDA") for name in names)
 
 
-def test_each_kind_of_job_in_the_benchmark_agrees_with_pytorch(torch_device, monkeypatch):
+def test_each_kind_of_job_in_the_benchmark_agrees_with_pytorch(torch_device):
     import torch
 
     torch.manual_seed(0)
-    monkeypatch.setattr(contests, "COMPILED_TYPES", ())
     small = [
         replace(job, row_shape=tuple(min(size, 70) for size in job.row_shape), k=min(job.k, 9))
         for job in contests.jobs([10])
