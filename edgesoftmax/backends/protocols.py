@@ -42,7 +42,7 @@ class Workload(Protocol):
 
 
 class DirectWorkload(Workload):
-    """A host workload that can check a caller's arrays by itself, at less cost than a plan."""
+    """A workload that can check a caller's arrays by itself, at less cost than a plan."""
 
     @abstractmethod
     def direct_call(self, any_shape: bool) -> DirectCall | None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from numpy import ndarray
 
-from ..core.arrays import HOST, as_array
+from ..core.arrays import HOST, as_array, device_of
 from ..core.cache import is_immutable
 from ..core.dtypes import as_dtype
 from ..core.errors import ArgumentError
@@ -17,6 +17,7 @@ from ..core.tensor_info import TensorInfo, shape_fits
 from ..descriptors.base import DenseDescriptor, Descriptor
 from ..descriptors.biased import with_bias
 from ..descriptors.operands import BIAS, Operand
+from .device import with_groups_on_device
 from .direct import direct_call
 from .operands import as_flags, signature, split_out, stored_info
 from .plan import Container, Plan, cache
@@ -25,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _plannable: list[Callable[..., Any]] = []
 _find = cache.get
+_device_types: set[type] = set()  # of the arrays that have come from a device so far
 
 
 class Planning(NamedTuple):
@@ -66,6 +68,7 @@ def call(
 
     Any that must be integers come in the first three, whose types are part of each key: True must not pass for 1.
     Plain arrays find a direct call by their type and rank alone, so that a changing shape costs nothing.
+    A device's arrays find theirs by type and shape.
     """
     if bias is not None:
         values += (bias,)
@@ -73,9 +76,10 @@ def call(
     key: tuple[Any, ...]
     if type(x) is QTensor and x._quantization.channel_axis is None:
         x, quantization = x._data, x._quantization
-    is_plain = type(x) is ndarray and stream is None
+    is_plain = stream is None and (type(x) is ndarray or type(x) in _device_types)
     if is_plain:
-        key = kind, arguments, type(arguments[0]), type(arguments[1]), type(arguments[2]), x.dtype, x.ndim, quantization
+        size = x.ndim if type(x) is ndarray else x.shape
+        key = kind, arguments, type(arguments[0]), type(arguments[1]), type(arguments[2]), x.dtype, size, quantization
         if len(values) > 1:
             key += kind.key_of(values[1:])
         try:
@@ -91,7 +95,12 @@ def call(
         return call(kind, viewed, arguments, out, flags, None, stream)
     made = _cached_plan(kind, operands, values, arguments, stream)
     if is_plain and direct is None and is_immutable(key):
-        cache.put(key, direct_call(made._operation, made._workload, any_shape=True), made._operation.bytes_held)
+        if type(x) is ndarray:
+            cache.put(key, direct_call(made._operation, made._workload, any_shape=True), made._operation.bytes_held)
+        elif device_of(x) != HOST:
+            cache.put(key, made._direct, made._operation.bytes_held)
+    elif not is_plain and device_of(x) != HOST:
+        _device_types.add(type(x))
     return _finish(made, values, out, mask, stream)
 
 
@@ -106,8 +115,14 @@ def call_uncached(
     container: Container | None = None,
 ) -> Any:
     """For an operation that holds an array: telling that it is unchanged would cost as much as planning again."""
-    descriptor = descriptor.detached() if type(stream) is Planning else descriptor
-    made = _plan(descriptor, inputs, signature(values[descriptor.logits], "")[3], backend, threads, stream, container)
+    device = signature(values[descriptor.logits], "")[3]
+    if type(stream) is not Planning:
+        descriptor = with_groups_on_device(descriptor, _backend_name(device, backend), (*values, out), stream)
+    elif stream.stream is not None:  # any other plan keeps its groups on the host, so that it pickles
+        descriptor = with_groups_on_device(descriptor, _backend_name(device, backend), (), stream.stream).detached()
+    else:
+        descriptor = descriptor.detached()
+    made = _plan(descriptor, inputs, device, backend, threads, stream, container)
     return _finish(made, values, out, None, stream)
 
 
@@ -156,12 +171,14 @@ def _plan(
     stream: Any,
     container: Container | None = None,
 ) -> Plan:
-    """Without a named backend, it takes the native one for where the data lives."""
     descriptor.check_operands(inputs)
-    name = ("cpu" if device == HOST else device) if backend is None else backend
-    return Plan(
-        descriptor.operation(inputs, threads), name, stream.stream if type(stream) is Planning else None, container
-    )
+    kept_stream = stream.stream if type(stream) is Planning else None
+    return Plan(descriptor.operation(inputs, threads), _backend_name(device, backend), kept_stream, container)
+
+
+def _backend_name(device: str, backend: str | None) -> str:
+    """Without a named backend, it is the native one for where the data lives."""
+    return ("cpu" if device == HOST else device) if backend is None else backend
 
 
 def _finish(made: Plan, values: Sequence[Any], out: Any, mask: Any, stream: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -11,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocols import Device, Workload
+from ..backends.registry import get_backend
 from ..core.arrays import HOST, Array, device_of, is_torch_tensor, unexpanded
 from ..core.dtypes import BOOL, DType, as_dtype
 from ..core.errors import ArgumentError
-from ..descriptors.base import Operation
+from ..core.qtensor import QTensor
+from ..descriptors.base import Descriptor, Operation
+from ..descriptors.grouped import GroupedDescriptor
 from ..descriptors.operands import MASK, Extent, Operand
 from .host import Step, allocate, readable
 from .operands import Arrays
@@ -26,7 +30,7 @@ def steps_on_device(
     """The steps, and the outputs. Device arrays are used where they are; host ones are copied in, and results out."""
     descriptor, (inputs, mask, outputs, shapes) = operation.descriptor, arrays
     x = inputs[descriptor.logits]
-    stream = _current_stream([*inputs, *outputs, mask]) if stream is None else stream
+    stream = current_stream([*inputs, *outputs, mask]) if stream is None else stream
     before: list[Step] = []
     after: list[Step] = []
 
@@ -88,6 +92,17 @@ def steps_on_device(
     return [*before, workload.bind(*arguments) if bound else partial(workload.run, *arguments), *after], targets
 
 
+def with_groups_on_device(descriptor: Descriptor, backend: str, tensors: Sequence[Any], stream: Any) -> Descriptor:
+    """A backend that arranges groups on its device does so on the call's stream, which no workload is told."""
+    place = getattr(get_backend(backend), "groups_on_device", None)
+    if place is None or not isinstance(descriptor, GroupedDescriptor):
+        return descriptor
+    if stream is None:
+        arrays = [tensor.data if isinstance(tensor, QTensor) else tensor for tensor in tensors]
+        stream = current_stream([array for array in arrays if device_of(array) != HOST])
+    return replace(descriptor, groups=place(descriptor.groups, stream))
+
+
 def _filler(device: Device, sink: Array, value: float, stream: Any) -> Step:
     """It copies within the device, so a graph can capture it."""
     constant = device.empty(sink.shape, sink.dtype, stream)
@@ -95,7 +110,7 @@ def _filler(device: Device, sink: Array, value: float, stream: Any) -> Step:
     return partial(device.copy, constant, sink, stream)
 
 
-def _current_stream(arrays: Sequence[Array | None]) -> Any:
+def current_stream(arrays: Sequence[Array | None]) -> Any:
     """Where the caller's next work on these arrays will go. On any other stream, ours would race with it."""
     cupy = sys.modules.get("cupy")
     for array in arrays:

@@ -9,7 +9,7 @@ from typing import Any
 from ..backends.registry import get_backend
 from ..core.arrays import HOST, device_of
 from .calls import Planning
-from .device import _current_stream
+from .device import current_stream
 from .operands import signature
 
 
@@ -19,6 +19,4 @@ def device_reader(method: str, entries: Any, src: Any, backend: str | None, stre
     if device == HOST or device != (signature(src, "src")[3] if backend is None else backend):
         return None
     stream = stream.stream if type(stream) is Planning else stream
-    return partial(
-        getattr(get_backend(device), method), stream=_current_stream([entries]) if stream is None else stream
-    )
+    return partial(getattr(get_backend(device), method), stream=current_stream([entries]) if stream is None else stream)

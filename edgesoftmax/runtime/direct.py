@@ -15,7 +15,7 @@ from ..core.tensor_info import quantization_of
 from ..descriptors.base import Operation
 
 
-def _pass_over(values: tuple[Any, ...], out: Any, mask: Any) -> None:
+def pass_over(values: tuple[Any, ...], out: Any, mask: Any) -> None:
     return None
 
 
@@ -27,7 +27,7 @@ def direct_call(operation: Operation, workload: Workload, any_shape: bool = Fals
     source = quantization_of(operation.inputs[0]) if operation.descriptor.in_place else None
     has_several_results = len(operation.outputs) > 1
     if run is None or (not sources and result is None):
-        return run or _pass_over
+        return run or pass_over
 
     def call(given: tuple[Any, ...], out: Any, mask: Any) -> Any:
         if len(given) != count:

@@ -21,7 +21,7 @@ from ..descriptors.biased import with_bias
 from ..descriptors.operands import BIAS
 from .bindings import follow, pins
 from .device import steps_on_device
-from .direct import direct_call
+from .direct import direct_call, pass_over
 from .host import Step, out_of_memory, steps_on_host
 from .operands import accept, as_flags, signature, split_out, stored_info
 from .overlaps import refuse_overlaps, refuse_reused_quantization
@@ -59,7 +59,7 @@ class Plan:
             raise BackendError(f"the {self.backend} backend declines this operation: {reason}")
         self._check_stream(stream)
         self._workload = self._backend.create_workload(operation)
-        direct = direct_call(operation, self._workload)
+        direct = direct_call(operation, self._workload) if stream is None else pass_over
         self._direct = direct if container is None else partial(_call_unpacked, container, direct)
 
     @property

@@ -117,10 +117,12 @@ int es_cuda_wait(int device, uintptr_t stream, uintptr_t earlier) {
 
 int es_cuda_is_capturing(int device, uintptr_t stream, int *capturing) {
   return on_device(device, [&] {
-    cudaStreamCaptureStatus status;
-    ES_TRY(cudaStreamIsCapturing(as_stream(stream), &status));
-    *capturing = status != cudaStreamCaptureStatusNone;
-    return cudaSuccess;
+    cudaStreamCaptureStatus state = cudaStreamCaptureStatusNone;
+    const cudaError_t status = cudaStreamIsCapturing(as_stream(stream), &state);
+    // That is the legacy stream's answer while a blocking stream captures.
+    const bool another_captures = status == cudaErrorStreamCaptureImplicit;
+    *capturing = !another_captures && state != cudaStreamCaptureStatusNone;
+    return another_captures ? cudaSuccess : status;
   });
 }
 

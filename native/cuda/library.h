@@ -46,15 +46,13 @@ typedef struct {
   int64_t present;
 } es_cuda_groups;
 
-/* The arguments of es_run_operands, with addresses in the device's memory. The tensor is not empty.
- * No size of a mask or a bias reaches across an end of the rows, and a bias has one stride along
- * them. */
+/* The arguments of es_run_operands, less the addresses. The tensor is not empty. No size of a mask
+ * or a bias reaches across an end of the rows, and a bias has one stride along them. */
 typedef struct {
   size_t outer;
   const es_operand *operands;
   size_t operand_count;
   const es_cuda_groups *groups; /* arranged, if the plan's descriptor has groups */
-  uintptr_t workspace;
 } es_cuda_call;
 
 typedef struct es_cuda_plan es_cuda_plan;
@@ -105,8 +103,9 @@ void es_cuda_destroy(es_cuda_plan *plan);
 /* Such as "block_rows". */
 const char *es_cuda_family(const es_cuda_plan *plan);
 size_t es_cuda_workspace_size(const es_cuda_plan *plan, const es_cuda_call *call);
-/* A target outside its row gives NaN. */
-int es_cuda_run(const es_cuda_plan *plan, uintptr_t stream, const es_cuda_call *call);
+/* `addresses` has one for each operand. A target outside its row gives NaN. */
+int es_cuda_run(const es_cuda_plan *plan, uintptr_t stream, const es_cuda_call *call,
+                const uintptr_t *addresses, uintptr_t workspace);
 
 /* The memory layout of DLPack 1's DLTensor, DLManagedTensor and DLManagedTensorVersioned. */
 typedef struct {

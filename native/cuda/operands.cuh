@@ -63,17 +63,18 @@ inline bool read_strides(const es_operand &operand, es_type type, size_t length,
 }
 
 // Fills a plan's parameters in for a call, whose kernel moves packs of `width`. False for an
-// operand that the kernels do not take.
-inline bool read_call(const es_cuda_call &call, int width, Parameters *params) {
+// operand that the kernels do not take. `addresses` may be null, where nothing will run.
+inline bool read_call(const es_cuda_call &call, const uintptr_t *addresses, int width,
+                      Parameters *params) {
   params->rows = call.outer * params->inner;
   params->size = params->rows * params->length;
   for (size_t i = 0; i < call.operand_count; ++i) {
     const es_operand &operand = call.operands[i];
     Tensor *tensor = tensor_for(operand.role, params);
     if (!tensor) return false;
-    tensor->data = const_cast<void *>(operand.data);
-    const size_t pack_size = width * item_size(tensor->type);
-    tensor->aligned = reinterpret_cast<uintptr_t>(operand.data) % pack_size == 0;
+    const uintptr_t address = addresses ? addresses[i] : 0;
+    tensor->data = reinterpret_cast<void *>(address);
+    tensor->aligned = address % (width * item_size(tensor->type)) == 0;
     Strides *strides = operand.role == ES_MASK   ? &params->mask_strides
                        : operand.role == ES_BIAS ? &params->bias_strides
                                                  : nullptr;

@@ -91,10 +91,10 @@ cudaError_t choose_kernels(const es_descriptor &d, es_cuda_plan *plan) {
 
 // Gives `use` the run of a call, which has taken its part of `workspace`.
 template <class Use>
-cudaError_t with_run(const es_cuda_plan &plan, const es_cuda_call &call, Workspace *workspace,
-                     Use use) {
+cudaError_t with_run(const es_cuda_plan &plan, const es_cuda_call &call, const uintptr_t *addresses,
+                     Workspace *workspace, Use use) {
   Parameters params = plan.params;
-  if (!read_call(call, plan.width, &params) || !plan.kernel != !!call.groups)
+  if (!read_call(call, addresses, plan.width, &params) || !plan.kernel != !!call.groups)
     return cudaErrorInvalidValue;
   if (call.groups) return use(GroupedRun(plan, params, *call.groups, workspace));
   if (is_top_k(params.op)) return use(TopKRun(plan, params, workspace));
@@ -123,13 +123,14 @@ const char *es_cuda_family(const es_cuda_plan *plan) { return plan->family; }
 
 size_t es_cuda_workspace_size(const es_cuda_plan *plan, const es_cuda_call *call) {
   Workspace workspace = {0};
-  with_run(*plan, *call, &workspace, [](const auto &) { return cudaSuccess; });
+  with_run(*plan, *call, nullptr, &workspace, [](const auto &) { return cudaSuccess; });
   return workspace.size;
 }
 
-int es_cuda_run(const es_cuda_plan *plan, uintptr_t stream, const es_cuda_call *call) {
-  Workspace workspace = {call->workspace};
-  return with_run(*plan, *call, &workspace, [&](auto &&run) {
+int es_cuda_run(const es_cuda_plan *plan, uintptr_t stream, const es_cuda_call *call,
+                const uintptr_t *addresses, uintptr_t scratch) {
+  Workspace workspace = {scratch};
+  return with_run(*plan, *call, addresses, &workspace, [&](auto &&run) {
     if (workspace.size && !workspace.address) return cudaErrorInvalidValue;
     return on_device(plan->device, [&] { return run.queue(stream); });
   });

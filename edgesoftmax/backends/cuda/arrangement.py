@@ -54,6 +54,10 @@ class Arrangement:
         raise ArgumentError("a plan whose groups came from the GPU cannot leave its process; plan with a host index")
 
 
+def refuse_to_arrange_in_capture(device: int, stream: Stream) -> None:
+    refuse_capture(device, stream, "checking an index or offsets", "plan with them first, and capture the bound plan")
+
+
 def arrange(
     entries: DeviceArray, lines: Lines, count: int, stream: Stream, origin: Any
 ) -> tuple[Arrangement, int] | None:
@@ -62,7 +66,7 @@ def arrange(
     The last arrangement from the same `origin` serves again if every entry is still the same.
     """
     device = entries._memory.device
-    refuse_capture(device, stream, "checking an index or offsets", "plan with them first, and capture the bound plan")
+    refuse_to_arrange_in_capture(device, stream)
     flat = contiguous_twin(entries, stream)
     if flat is not entries:
         copier(entries, flat, stream)()

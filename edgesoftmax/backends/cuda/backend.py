@@ -5,7 +5,7 @@ from __future__ import annotations
 from ...core.errors import BackendError
 from ..table import TableBackend
 from .device import CudaDevice
-from .groups import groups_of_index, groups_of_offsets
+from .groups import groups_of_index, groups_of_offsets, groups_on_device
 from .library import check, current_device, describe, ffi, lib, text
 from .support import TABLE
 
@@ -17,6 +17,7 @@ class CudaBackend(TableBackend):
     table = TABLE
     groups_of_index = staticmethod(groups_of_index)
     groups_of_offsets = staticmethod(groups_of_offsets)
+    groups_on_device = staticmethod(groups_on_device)
 
     def __init__(self) -> None:
         self._runtime = _require_driver()

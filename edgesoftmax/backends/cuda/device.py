@@ -75,8 +75,11 @@ class CudaDevice:
 
 
 def _announce_use(array: Array, stream: Stream) -> None:
-    """PyTorch reuses a dropped tensor's memory at once, unless it knows of work on another stream."""
-    if hasattr(array, "record_stream"):
+    """PyTorch reuses a dropped tensor's memory at once, unless it knows of work on another stream.
+
+    It can resize only the memory that it allocated, and one of its allocators asserts if it hears of any other.
+    """
+    if hasattr(array, "record_stream") and array.untyped_storage().resizable():
         import torch  # already loaded
 
         if not isinstance(stream.owner, int):

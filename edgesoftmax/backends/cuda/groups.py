@@ -5,6 +5,7 @@ Whatever is wrong with those on the device, a copy on the host says it in the wo
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 from typing import Any
 
@@ -16,7 +17,7 @@ from ...core.arrays import Array
 from ...core.dtypes import INT32, INT64
 from ...core.groups import MAX_MEMBERS, MAX_RESULT_GROUPS, Groups, as_group_count, as_integers
 from ...core.tensor_info import Shape
-from .arrangement import Arrangement, Lines, arrange
+from .arrangement import Arrangement, Lines, arrange, refuse_to_arrange_in_capture
 from .array import DeviceArray, allocate, to_host, transfer, with_layout
 from .device import CudaDevice
 from .library import current_device
@@ -25,21 +26,30 @@ from .memory import Stream, as_stream
 Grouping = tuple[tuple[int, ...], Groups, int]
 
 
-def arrangement_of(groups: Groups) -> Arrangement | None:
+def arrangement_of(groups: Groups, stream: Any) -> Arrangement | None:
     """None for no positions. Raises an ArgumentError that names a bad entry."""
     given: Any = groups.array
     if isinstance(given, Arrangement):
         return given
     if groups.length:
+        device, on = current_device(), as_stream(stream)
+        refuse_to_arrange_in_capture(device, on)
         # A uint64 that turns negative here is refused as one.
         host = np.ascontiguousarray(given, INT32 if np.can_cast(given.dtype, INT32) else INT64)
-        stream, lines = as_stream(None), Lines(groups.are_offsets, groups.length, groups.length)
-        entries = allocate(host.shape, host.dtype, current_device(), stream)
-        transfer(host, entries, stream)
-        if arranged := arrange(entries, lines, groups.count, stream, None):
+        entries = allocate(host.shape, host.dtype, device, on)
+        transfer(host, entries, on)
+        if arranged := arrange(
+            entries, Lines(groups.are_offsets, groups.length, groups.length), groups.count, on, None
+        ):
             return arranged[0]
     groups.check()
     return None
+
+
+def groups_on_device(groups: Groups, stream: Any) -> Groups:
+    """Those from the host are copied and arranged on `stream`."""
+    arrangement: Any = arrangement_of(groups, stream)
+    return groups if arrangement is None else replace(groups, array=arrangement)
 
 
 def groups_of_offsets(offsets: Array, length: int, stream: Any) -> Groups:

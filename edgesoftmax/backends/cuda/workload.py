@@ -12,25 +12,27 @@ from ...core.geometry import element_count, span_of
 from ...descriptors.base import Operation
 from ...descriptors.grouped import GroupedDescriptor
 from ...descriptors.operands import MASK, Extent, Operand
-from ..protocols import Workload
+from ..protocols import DirectCall, DirectWorkload
 from .array import DeviceArray, allocate, contiguous_twin, copier, to_host, with_layout
+from .direct_call import direct_call
+from .dlpack import Elements
 from .groups import arrangement_of
-from .library import check, current_device, ffi, lib, walk
+from .library import current_device, ffi, lib, walk
 from .memory import Allocation, Stream, as_stream, is_capturing
-from .native_plan import Job, Stored, constant, native_plan
+from .native_plan import Job, Launch, Stored, broadcast_strides, constant, native_plan
 from .survey import Surveyor
 
 Step = Callable[[], object]
 
 # As in the names of the CPU's kernels.
 _TAGS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16", "int8": "q8", "uint8": "q8"}
-_OPERAND_SIZE = ffi.sizeof("es_operand")
 
 
-class CudaWorkload(Workload):
+class CudaWorkload(DirectWorkload):
     """Odd strides, and rows whose axes are not adjacent, go through a contiguous copy on the device."""
 
     def __init__(self, operation: Operation, attributes: Mapping[str, Any]) -> None:
+        self._operation = operation
         self._descriptor = descriptor = operation.descriptor
         core: Any = descriptor.core
         source = operation.inputs[descriptor.logits]
@@ -43,7 +45,7 @@ class CudaWorkload(Workload):
         self._span = slice(*span)
 
         is_grouped = isinstance(core, GroupedDescriptor)
-        self._arrangement = arrangement_of(core.groups) if is_grouped else None
+        self._arrangement = arrangement_of(core.groups, None) if is_grouped else None
         roles = (*(operand.role for operand in descriptor.operands), *descriptor.results)
         self._job = Job(
             constant(descriptor.name),
@@ -60,6 +62,12 @@ class CudaWorkload(Workload):
     @property
     def kernel(self) -> str:
         return self._kernel
+
+    def direct_call(self, any_shape: bool) -> DirectCall | None:
+        needs_steps = self._order is not None or self._job.op == lib.ES_CROSS_ENTROPY
+        return (
+            None if any_shape or needs_steps else direct_call(self._operation, self._direct_launch, self._arrangement)
+        )
 
     def run(
         self,
@@ -91,29 +99,22 @@ class CudaWorkload(Workload):
             arrays.append(contiguous_twin(target, on))
             if arrays[-1] is not target:
                 after.append(copier(arrays[-1], target, on))
-        roles = [stored.role for stored in self._job.operands]
         if mask is not None:
             arrays.append(self._readable(MASK, mask, x.shape, on, before))
-            roles.append(lib.ES_MASK)
 
-        fields = [_operand(role, array, x.shape) for role, array in zip(roles, arrays)]
-        operands = ffi.new("es_operand[]", fields)
-        outer = prod(x.shape[: self._span.start])
-        call = ffi.new("es_cuda_call *", (outer, operands, len(operands), self._groups_for(device, on)))
-        plan, memories = native_plan(device, self._job).handle, [array._memory for array in arrays]
-        if size := lib.es_cuda_workspace_size(plan, call):
-            workspace = Allocation(device, on, size)
-            call.workspace = workspace.address
-            memories.append(workspace)
-        launch, handle = lib.es_cuda_run, on.handle
+        launch = self._launch(device, [array._elements for array in arrays])
+        workspace = Allocation(device, on, launch.workspace_size)
+        addresses = ffi.new("uintptr_t[]", [array._elements.address for array in arrays])
+        memories = [workspace, *(array._memory for array in arrays)]
+        if self._arrangement is not None:
+            self._arrangement.read_on(on)
 
-        def step(pointed_into: object = (fields, operands)) -> None:
+        def step() -> None:
             for memory in memories:
                 memory.use_on(on)
             for each in before:
                 each()
-            if status := launch(plan, handle, call):
-                check(status, f"to launch {self._kernel}")
+            launch.queue(on.handle, addresses, workspace.address)
             for each in after:
                 each()
 
@@ -127,12 +128,12 @@ class CudaWorkload(Workload):
             array = self._in_order(array)
         if operand.extent is not Extent.BROADCAST:
             twin = contiguous_twin(array, on)
-        elif operand is MASK or walk(shape[self._span], _broadcast_strides(array)[self._span])[0] == 1:
+        elif operand is MASK or self._is_even(array._elements, shape):
             twin = array
         else:  # a bias that does not step evenly along its rows is expanded along them
             sizes = list(array.shape)
             sizes[self._span] = shape[self._span]
-            array = with_layout(array, tuple(sizes), _broadcast_strides(array))
+            array = with_layout(array, tuple(sizes), broadcast_strides(array._elements))
             twin = allocate(array.shape, array.dtype, array._memory.device, on)
         if twin is not array:
             steps.append(copier(array, twin, on))
@@ -149,31 +150,26 @@ class CudaWorkload(Workload):
 
         return step
 
-    def _groups_for(self, device: int, on: Stream) -> Any:
-        if self._arrangement is None:
-            return ffi.NULL
-        if self._arrangement.device != device:
-            raise ArgumentError(
-                f"the groups were planned on cuda:{self._arrangement.device}; plan again on cuda:{device}"
-            )
-        self._arrangement.read_on(on)
-        return self._arrangement.struct
+    def _launch(self, device: int, arrays: Sequence[Elements]) -> Launch:
+        groups, shape = self._arrangement, arrays[self._descriptor.logits].shape
+        if groups is not None and groups.device != device:
+            raise ArgumentError(f"the groups were planned on cuda:{groups.device}; plan again on cuda:{device}")
+        outer = prod(shape[: self._span.start])
+        return Launch(device, self._job, outer, shape, arrays, ffi.NULL if groups is None else groups.struct)
+
+    def _is_even(self, bias: Elements, shape: tuple[int, ...]) -> bool:
+        """Whether it has one stride along the rows."""
+        return walk(shape[self._span], broadcast_strides(bias)[self._span])[0] == 1
+
+    def _direct_launch(self, device: int, arrays: Sequence[Elements]) -> Launch | None:
+        shape = arrays[self._descriptor.logits].shape
+        for stored, array in zip(self._job.operands, arrays):
+            if stored.role == lib.ES_BIAS and not self._is_even(array, shape):
+                return None
+        return self._launch(device, arrays)
 
     def _in_order(self, array: DeviceArray) -> DeviceArray:
         if self._order is None:
             return array
         shape, strides = (tuple(part[axis] for axis in self._order) for part in (array.shape, array._elements.strides))
         return with_layout(array, shape, strides)
-
-
-def _broadcast_strides(array: DeviceArray) -> tuple[int, ...]:
-    return tuple(0 if size == 1 else step for size, step in zip(array.shape, array._elements.strides))
-
-
-def _operand(role: int, array: DeviceArray, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    """The fields of an `es_operand`. A mask or a bias is broadcast to `shape`."""
-    fields = _OPERAND_SIZE, role, ffi.NULL, ffi.cast("void *", array._elements.address)
-    if role not in (lib.ES_MASK, lib.ES_BIAS):
-        return fields
-    strides = [step * array.dtype.itemsize for step in _broadcast_strides(array)]
-    return *fields, len(shape), ffi.new("size_t[]", shape), ffi.new("ptrdiff_t[]", strides)

@@ -63,6 +63,8 @@ enum cudaError_t : int {
   cudaErrorInvalidResourceHandle = 400,
   cudaErrorLaunchFailure = 719,
   cudaErrorStreamCaptureUnsupported = 900,
+  cudaErrorStreamCaptureIsolation = 905,
+  cudaErrorStreamCaptureImplicit = 906,
   cudaErrorInvalidClusterSize = 912,
 };
 enum {
@@ -132,16 +134,16 @@ cudaError_t cudaEventDestroy(cudaEvent_t event);
 
 namespace shim {
 
-cudaError_t load(void *code);
-cudaError_t launch(const cudaLaunchConfig_t &config, void *code, std::function<void()> kernel);
+cudaError_t load();
+cudaError_t launch(const cudaLaunchConfig_t &config, std::function<void()> kernel);
 int ptx_version();
 int max_cluster();
 
 } // namespace shim
 
-template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *code, Kernel kernel) {
+template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *code, Kernel) {
   code->ptxVersion = shim::ptx_version();
-  return shim::load(reinterpret_cast<void *>(kernel));
+  return shim::load();
 }
 
 template <class Kernel>
@@ -154,5 +156,5 @@ template <class Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config, void (*kernel)(Arguments),
                                const Arguments &arguments) {
   static_assert(sizeof arguments <= 4096, "the limit on a kernel's parameters");
-  return shim::launch(*config, reinterpret_cast<void *>(kernel), [=] { kernel(arguments); });
+  return shim::launch(*config, [=] { kernel(arguments); });
 }

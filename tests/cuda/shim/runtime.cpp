@@ -3,6 +3,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -28,6 +29,7 @@ struct Stream {
 struct Event {
   Stream *stream;
   size_t count;
+  bool is_captured;
 };
 
 struct Pool {};
@@ -59,8 +61,9 @@ std::recursive_mutex mutex;
 thread_local int current_device;
 std::map<cudaStream_t, Stream> streams;
 cudaStream_t capturing;
+std::set<cudaStream_t> captured; // that stream, and those that have waited for it since
+std::set<void *> of_graph;       // memory that was allocated in the capture
 std::vector<Work> graph;
-std::set<void *> loaded;
 
 Stream &stream_of(cudaStream_t handle) {
   shim::require(!streams[handle].destroyed, "a stream is used after it was destroyed");
@@ -68,7 +71,7 @@ Stream &stream_of(cudaStream_t handle) {
 }
 
 void enqueue(cudaStream_t handle, Work work) {
-  if (handle == capturing) return graph.push_back(work);
+  if (captured.count(handle)) return graph.push_back(work);
   Stream &stream = stream_of(handle);
   stream.queue.push_back(work), ++stream.queued;
 }
@@ -77,6 +80,12 @@ void finish(cudaStream_t handle) { stream_of(handle).run_to(stream_of(handle).qu
 
 void run_everything() {
   for (auto &[handle, stream] : streams) stream.run_to(stream.queued);
+}
+
+cudaError_t allocate(void **memory, size_t size) {
+  if (size > MEMORY || posix_memalign(memory, ALIGNMENT, size)) return cudaErrorMemoryAllocation;
+  std::memset(*memory, shim::POISON, size);
+  return ++shim_allocations, ++shim_live_allocations, cudaSuccess;
 }
 
 void release(void *memory) { std::free(memory), --shim_live_allocations; }
@@ -140,13 +149,15 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, int, void *) {
 
 cudaError_t cudaMalloc(void **memory, size_t size) {
   ENTER(NOT_IN_GRAPHS);
-  if (size > MEMORY || posix_memalign(memory, ALIGNMENT, size)) return cudaErrorMemoryAllocation;
-  std::memset(*memory, shim::POISON, size);
-  return ++shim_allocations, ++shim_live_allocations, cudaSuccess;
+  return allocate(memory, size);
 }
 
-cudaError_t cudaMallocFromPoolAsync(void **memory, size_t size, cudaMemPool_t, cudaStream_t) {
-  return cudaMalloc(memory, size);
+cudaError_t cudaMallocFromPoolAsync(void **memory, size_t size, cudaMemPool_t,
+                                    cudaStream_t stream) {
+  ENTER(captured.count(stream) ? IN_GRAPHS : NOT_IN_GRAPHS);
+  const cudaError_t status = allocate(memory, size);
+  if (!status && captured.count(stream)) of_graph.insert(*memory);
+  return status;
 }
 
 cudaError_t cudaFree(void *memory) {
@@ -154,9 +165,12 @@ cudaError_t cudaFree(void *memory) {
   return release(memory), cudaSuccess;
 }
 
+// A graph may free only its own memory, which each replay has anew.
 cudaError_t cudaFreeAsync(void *memory, cudaStream_t stream) {
-  ENTER(NOT_IN_GRAPHS);
-  return enqueue(stream, [=] { release(memory); }), cudaSuccess;
+  ENTER(captured.count(stream) ? IN_GRAPHS : NOT_IN_GRAPHS);
+  if (!captured.count(stream)) return enqueue(stream, [=] { release(memory); }), cudaSuccess;
+  if (!of_graph.erase(memory)) return cudaErrorInvalidValue;
+  return graph.push_back([kept = std::shared_ptr<void>(memory, release)] {}), cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int, cudaStream_t stream) {
@@ -167,7 +181,7 @@ cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t size, int, cudaSt
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus *answer) {
   ENTER(IN_GRAPHS);
-  *answer = handle == capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  *answer = captured.count(handle) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
   return cudaSuccess;
 }
 
@@ -177,7 +191,9 @@ cudaError_t cudaStreamSynchronize(cudaStream_t handle) {
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
-  ENTER(NOT_IN_GRAPHS);
+  ENTER(IN_GRAPHS);
+  if (event->is_captured) return captured.insert(stream), cudaSuccess; // a graph runs in order here
+  if (captured.count(stream)) return cudaErrorStreamCaptureIsolation;
   return enqueue(stream, [mark = *event] { mark.stream->run_to(mark.count); }), cudaSuccess;
 }
 
@@ -188,7 +204,8 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned) {
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
   ENTER(IN_GRAPHS);
-  return *event = {&stream_of(handle), stream_of(handle).queued}, cudaSuccess;
+  *event = {&stream_of(handle), stream_of(handle).queued, captured.count(handle) > 0};
+  return cudaSuccess;
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
@@ -201,15 +218,13 @@ int shim::ptx_version() { return capability(current_device); }
 
 int shim::max_cluster() { return capability(current_device) >= 90 ? 8 : 1; }
 
-cudaError_t shim::load(void *code) {
-  ENTER(loaded.count(code) ? IN_GRAPHS : NOT_IN_GRAPHS);
-  return loaded.insert(code), ++shim_loads, cudaSuccess;
+cudaError_t shim::load() {
+  ENTER(IN_GRAPHS);
+  return ++shim_loads, cudaSuccess;
 }
 
-cudaError_t shim::launch(const cudaLaunchConfig_t &config, void *code, Work kernel) {
-  const std::lock_guard<std::recursive_mutex> lock(mutex);
-  if (const cudaError_t status = load(code)) return status;
-  --shim_loads; // it counts only what planning asks for
+cudaError_t shim::launch(const cudaLaunchConfig_t &config, Work kernel) {
+  ENTER(IN_GRAPHS);
   shim_threads += config.gridDim.x * config.blockDim.x;
   const unsigned cluster = config.numAttrs ? config.attrs->val.clusterDim.x : 1;
   const Grid grid = {config.gridDim.x, config.blockDim.x, cluster, config.dynamicSmemBytes};
@@ -227,17 +242,17 @@ extern "C" {
 
 void shim_set_device(int device) { current_device = device; }
 
-void shim_unload_kernels() { loaded.clear(); }
-
 void shim_synchronize() { run_everything(); }
 
 void shim_finish(cudaStream_t handle) { finish(handle); }
 
 void shim_destroy_stream(cudaStream_t handle) { stream_of(handle).destroyed = true; }
 
-void shim_begin_capture(cudaStream_t handle) { capturing = handle, graph.clear(); }
+void shim_begin_capture(cudaStream_t handle) {
+  capturing = handle, captured = {handle}, graph.clear();
+}
 
-void shim_end_capture() { capturing = nullptr; }
+void shim_end_capture() { capturing = nullptr, captured.clear(), of_graph.clear(); }
 
 void shim_replay(cudaStream_t handle) {
   for (const Work &work : graph) enqueue(handle, work);

@@ -76,13 +76,7 @@ class Shim:
     def __init__(self):
         import _edgesoftmax
 
-        from edgesoftmax.backends.cuda.array import load_strided_copy
-        from edgesoftmax.backends.cuda.native_plan import native_plan
-
         self.library = ctypes.CDLL(_edgesoftmax.library_path("edgesoftmax_cuda"))
-        self.library.shim_unload_kernels()
-        for remembers_a_kernel in (native_plan, load_strided_copy):
-            remembers_a_kernel.cache_clear()
         self.device, self.arrays = 0, []
 
     def counter(self, name):
@@ -131,12 +125,12 @@ class Shim:
         of ours is finished at once."""
         import torch
 
-        from edgesoftmax.backends.cuda import workload
+        from edgesoftmax.backends.cuda import native_plan
 
         export, consume, stream = torch.Tensor.__dlpack__, torch.from_dlpack, SimpleNamespace(cuda_stream=0)
 
         class Finishing:
-            def __getattr__(_, name, library=workload.lib):
+            def __getattr__(_, name, library=native_plan.lib):
                 if name != "es_cuda_run":
                     return getattr(library, name)
                 return lambda *arguments: library.es_cuda_run(*arguments) or self.synchronize() or 0
@@ -149,12 +143,15 @@ class Shim:
         def on_host(tensor):
             raise AssertionError("a tensor is read on the host")
 
-        monkeypatch.setattr(workload, "lib", Finishing())
+        monkeypatch.setattr(native_plan, "lib", Finishing())
         monkeypatch.setattr(torch, "from_dlpack", lambda array: consume(OnHost(array)))
         monkeypatch.setattr(torch.cuda, "device", lambda device: contextlib.nullcontext())
         for name in ("current_stream", "default_stream"):
             monkeypatch.setattr(torch.cuda, name, lambda device=None: stream)
-        claims = {"is_cuda": True, "__dlpack__": on_gpu, "__dlpack_device__": lambda tensor: (CUDA, 0)}
+        monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
+        monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: 0, raising=False)
+        claims = {"is_cuda": True, "get_device": lambda tensor: 0}
+        claims |= {"__dlpack__": on_gpu, "__dlpack_device__": lambda tensor: (CUDA, 0)}
         for name, value in {**claims, "record_stream": lambda *_: None, "numpy": on_host}.items():
             monkeypatch.setattr(torch.Tensor, name, value, raising=False)
         return "cpu"

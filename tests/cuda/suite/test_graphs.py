@@ -65,6 +65,28 @@ def test_a_mask_and_a_bias(gpu):
     assert_replays(gpu, lambda stream: plan.bind(x, mask=mask, bias=bias, stream=stream), arrays, later, expected)
 
 
+def test_a_result_that_was_last_used_on_another_stream(gpu):
+    x, later = gpu.put(np.zeros((5, 70), "float32")), logits(5, 70)
+
+    def bind(stream):
+        step = es.plan(es.softmax, x).bind(x, stream=stream)
+        es.top_k(step(), 3)
+        return step
+
+    assert_replays(gpu, bind, [x], [later], es.softmax(later, backend="reference"))
+
+
+def test_an_unbound_call_allocates_its_workspace_in_the_graph(gpu):
+    x, y = (gpu.put(np.zeros((8200, 17), "float32")) for _ in range(2))
+    later = logits(8200, 17)
+
+    def bind(stream):
+        es.softmax(x, 0, out=y, stream=stream)
+        return lambda: es.softmax(x, 0, out=y, stream=stream)
+
+    assert_replays(gpu, bind, [x], [later], es.softmax(later, 0, backend="reference"))
+
+
 def test_in_a_graph_a_bad_target_gives_nan(gpu):
     later = [logits(4, 9), np.array([8, -100, 9, -(2**40)])]
     arrays = [gpu.put(np.zeros_like(each)) for each in later]
@@ -82,6 +104,8 @@ def test_what_must_wait_is_refused_and_spoils_no_capture(gpu):
             from_host()
         with pytest.raises(es.ArgumentError, match="plan with them first"):
             es.scatter_softmax(x, index, stream=stream)
+        with pytest.raises(es.ArgumentError, match="plan with them first"):
+            es.segment_softmax(x, [0, 1, 4], stream=stream)
         result = step()
     replay()
     gpu.synchronize()

@@ -1,5 +1,9 @@
 """What only a real GPU, with PyTorch and CuPy, can show."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -126,3 +130,30 @@ def test_offsets_beyond_32_bits(rest, axis):
     y = es.log_softmax(es.QTensor(data, q.scale, q.zero_point), axis, out=data)
     for row in (data[:1], data[-1:]):
         assert_contract(es.QTensor(np.asarray(row.cpu()), y.scale, y.zero_point), q, "log_softmax", axis)
+
+
+def test_a_generic_stream():
+    x, stream = torch.randn(4, 9, device="cuda"), torch.Stream("cuda")
+    assert_contract(torch.from_dlpack(es.softmax(x, stream=stream)).cpu().numpy(), x.cpu().numpy(), "softmax")
+
+
+def test_foreign_memory_under_pytorchs_asynchronous_allocator():
+    script = """
+import torch, edgesoftmax as es
+ours = torch.from_dlpack(es.softmax(torch.zeros(4, device="cuda")))
+print(torch.from_dlpack(es.softmax(ours, stream=torch.cuda.Stream())).tolist())
+"""
+    environment = {**os.environ, "PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment, text=True) == f"{[0.25] * 4}\n"
+
+
+def test_our_operators_in_a_model_that_is_compiled_to_graphs():
+    from edgesoftmax import torch as est
+
+    def model(x, index):
+        return est.softmax(est.scatter_softmax(2 * x, index, 0) + 1, 0) * 3
+
+    compiled = torch.compile(model, mode="reduce-overhead")
+    for _ in range(4):
+        x, index = torch.randn(9000, 32, device="cuda"), torch.randint(50, (9000,), device="cuda")
+        torch.testing.assert_close(compiled(x, index), model(x, index))

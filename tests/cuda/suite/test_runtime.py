@@ -45,6 +45,12 @@ def test_every_producer_hears_the_stream(gpu):
 
 
 class Tensor(ShimArray):
+    is_cuda = False  # so that it takes the general path
+    is_pytorchs = True
+
+    def untyped_storage(self):
+        return SimpleNamespace(resizable=lambda: self.is_pytorchs)
+
     def record_stream(self, stream):
         self.recorded = stream
 
@@ -72,11 +78,75 @@ def test_work_goes_to_pytorchs_current_stream_unless_another_is_named(gpu, monke
 @pytest.mark.parametrize(("current", "expected"), [(0, 1), (2, 1), (1 << 15, 1 << 15)])
 def test_work_goes_to_cupys_current_stream(gpu, monkeypatch, current, expected):
     streams = SimpleNamespace(ptds=SimpleNamespace(ptr=2))
-    cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=current), Stream=streams)
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=ShimArray, cuda=cuda))
+    runtime = SimpleNamespace(getDevice=lambda: 0)
+    cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(ptr=current), Stream=streams, runtime=runtime)
+
+    class CupyArray(ShimArray):
+        itemsize = 4
+        data = property(lambda self: SimpleNamespace(ptr=self.host.ctypes.data, device_id=self.device))
+        flags = property(lambda self: self.host.flags)
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(ndarray=CupyArray, cuda=cuda))
+    for host, handshakes in [(logits(5), set()), (logits(10)[::2], {expected})]:
+        x, y = CupyArray(host), CupyArray(np.zeros(5, "float32"))
+        es.softmax(x, out=y)
+        assert set(x.streams) == handshakes and not y.host.any()
+        gpu.finish(expected)
+        assert_contract(y.host, host, "softmax")
+
+
+def test_pytorch_hears_only_of_its_own_memory(gpu, monkeypatch):
+    pretend_pytorch(monkeypatch, gpu.stream())
+    x = Tensor(logits(5))
+    x.is_pytorchs = False
+    assert_contract(gpu.get(es.softmax(x, stream=gpu.stream())), x.host, "softmax")
+    assert not hasattr(x, "recorded")
+
+
+def test_a_generic_stream_of_pytorch(gpu, monkeypatch):
+    class Generic(SimpleNamespace):
+        stream_id, device_index, device_type = gpu.stream(), 0, 1
+
+    cuda = SimpleNamespace(Stream=lambda stream_id, device_index, device_type: SimpleNamespace(cuda_stream=stream_id))
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, Stream=Generic, cuda=cuda))
     x = gpu.put(logits(5))
-    assert_contract(gpu.get(es.softmax(x)), x.host, "softmax")
-    assert set(x.streams) == {expected}
+    gpu.get(es.softmax(x, stream=Generic(device=SimpleNamespace(type="cuda"))))
+    assert set(x.streams) == {Generic.stream_id}
+    with pytest.raises(es.ArgumentError, match="stream must be"):
+        es.softmax(x, stream=Generic(device=SimpleNamespace(type="cpu")))
+
+
+@pytest.mark.parametrize("planned", [False, True])
+@pytest.mark.parametrize("name", ["scatter_softmax", "segment_softmax"])
+def test_groups_from_the_host_go_on_the_calls_stream(gpu, name, planned):
+    function, shape, _, (entries,) = CALLS[name]
+    src, stream = gpu.put(logits(*shape)), gpu.stream()
+    arrangement._remembered.cache_clear()
+    gc.collect()
+    held_up = gpu.put(np.zeros(5, "float32"))
+    es.softmax(gpu.put(logits(5)), out=held_up)  # on the legacy stream, which nothing may wait for
+    waits = gpu.counter("device_waits").value
+    for _ in range(2):
+        out = gpu.put(np.zeros(shape, "float32"))
+        call = es.plan(function, src, entries, stream=stream) if planned else None
+        call(src, out=out) if planned else function(src, entries, out=out, stream=stream)
+        gpu.finish(stream)
+        np.testing.assert_allclose(out.host, function(src.host, entries, backend="reference"), rtol=1e-4, atol=1e-30)
+    assert gpu.counter("device_waits").value == waits and not held_up.host.any()
+
+
+def test_work_that_a_capture_passed_over_is_waited_for_later(gpu):
+    x, stream, other = gpu.put(logits(9)), gpu.stream(), gpu.stream()
+    step, first = es.plan(es.softmax, x).bind(x, stream=stream), x.host.copy()
+    later = es.softmax(step(), stream=other)
+    with gpu.capture(stream):
+        step()
+    gpu.finish(stream)
+    x.host[...] = 0
+    step()  # overwrites what the other stream has yet to read
+    gpu.finish(stream)
+    expected = es.softmax(es.softmax(first, backend="reference"), backend="reference")
+    np.testing.assert_allclose(gpu.get(later), expected, rtol=1e-5)
 
 
 def test_a_stream_that_pytorch_has_heard_of_is_never_destroyed(gpu, monkeypatch):
