@@ -44,9 +44,15 @@ struct Byte {
   static constexpr uint32_t LOWEST = 0;
   static constexpr float BASE = 0x1p23f;
 
-  // In steps from another byte, which comes as BASE plus its value.
+  // BASE plus its value. `origin` is BASE plus any byte: as a constant it would cost a move each
+  // time.
+  static ES_DEVICE float raise(uint32_t word, int at, float origin) {
+    return es_bits_float(__byte_perm(word, es_float_bits(origin), 0x7650 + at));
+  }
+
+  // In steps from `origin`.
   static ES_DEVICE float decode(uint32_t word, int at, float origin) {
-    return es_bits_float(__byte_perm(word, es_float_bits(origin), 0x7650 + at)) - origin;
+    return raise(word, at, origin) - origin;
   }
 
   // Takes 0 for the lowest value and 1 for the highest.

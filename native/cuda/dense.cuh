@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(MAX_THREADS, 1)
   Share share(params, place);
 
   Summary row = summarized ? params.of_rows[lesser(place().row, params.rows - 1)]
-                           : summarize<Finisher>(params, team, share);
+                           : summarize<Finisher>(team, share);
   if (in_cluster) row = merge_in_cluster(params, team, place(), row);
   if (params.stage == Stage::summarize) return record_chunk(params, place(), row);
   share.write(row.maximum, Finisher(params, row));
@@ -71,6 +71,15 @@ void use_kernel(es_cuda_plan *plan, void (*kernel)(Parameters), int max_threads)
   params.layout = lay_out(params.length, params.inner, Share::WIDTH, Share::VALUES, max_threads);
 }
 
+template <class Finisher> void choose_byte_kernel(es_cuda_plan *plan, int max_threads) {
+  using Share = PackedShare<Byte>;
+  // Then a step is at least 1/255, and the total's rounding is under a thousandth of it.
+  const bool is_coarse = plan->params.op == ES_LOG_SOFTMAX && plan->params.output_gain <= 1;
+  use_kernel<Share>(plan,
+                    is_coarse ? normalize<Share, CoarseLogSoftmax> : normalize<Share, Finisher>,
+                    max_threads);
+}
+
 template <class Finisher> void choose_kernel(es_cuda_plan *plan, int max_threads) {
   const Parameters &params = plan->params;
   const auto use = [&](auto *share) {
@@ -86,7 +95,7 @@ template <class Finisher> void choose_kernel(es_cuda_plan *plan, int max_threads
       case ES_FLOAT32: return use(static_cast<PackedShare<Float32> *>(nullptr));
       case ES_FLOAT16: return use(static_cast<PackedShare<Float16> *>(nullptr));
       case ES_BFLOAT16: return use(static_cast<PackedShare<BFloat16> *>(nullptr));
-      default: return use(static_cast<PackedShare<Byte> *>(nullptr));
+      default: return choose_byte_kernel<Finisher>(plan, max_threads);
       }
     }
   }

@@ -74,6 +74,8 @@ public:
 
   ES_DEVICE bool is_kept(int i) const { return kept >> i & 1; }
 
+  ES_DEVICE bool is_whole(int pack) const { return of_pack(kept, pack) == (1 << WIDTH) - 1; }
+
   // From one of the thread's packs to the next, along the row.
   ES_DEVICE int position_step() const { return params.layout.lanes * WIDTH; }
 

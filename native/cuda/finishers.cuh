@@ -1,6 +1,6 @@
 // What each operation makes of a row's summary.
 //
-// A finisher takes an element's `logit - maximum` and its dy, and gives the encoder's input. A row
+// A finisher takes an element's Difference and its dy, and gives the encoder's input. A row
 // without a distribution needs no branch: that difference, or the rest, is NaN.
 #pragma once
 
@@ -8,9 +8,7 @@
 
 namespace es {
 
-ES_DEVICE float term_of(const Parameters &params, float difference) {
-  return fast_exp2(difference * params.exp2_rate);
-}
+ES_DEVICE float term_of(Difference difference) { return fast_exp2(difference.power); }
 
 // NEEDS_REST: whether the rest must keep its digits beside the maximum's own term.
 class Softmax {
@@ -20,8 +18,8 @@ public:
   ES_DEVICE Softmax(const Parameters &given, Summary row)
       : params(given), factor(given.output_gain / (1.0f + row.rest)) {}
 
-  ES_DEVICE float operator()(float difference, float) const {
-    return fmaf(term_of(params, difference), factor, params.output_zero);
+  ES_DEVICE float operator()(Difference difference, float) const {
+    return fmaf(term_of(difference), factor, params.output_zero);
   }
 
   ES_DEVICE float masked() const { return params.output_zero; }
@@ -38,14 +36,21 @@ public:
   ES_DEVICE LogSoftmax(const Parameters &params, Summary row)
       : rate(params.log_rate), addend(params.output_zero - log1pf(row.rest) * params.output_gain) {}
 
-  ES_DEVICE float operator()(float difference, float) const {
-    return fmaf(difference, rate, addend);
+  ES_DEVICE float operator()(Difference difference, float) const {
+    return fmaf(difference.value, rate, addend);
   }
 
   ES_DEVICE float masked() const { return -INFINITY; }
 
 private:
   const float rate, addend;
+};
+
+// For 8-bit results whose step is far above the rounding of the total.
+struct CoarseLogSoftmax : LogSoftmax {
+  static constexpr bool NEEDS_REST = false;
+
+  using LogSoftmax::LogSoftmax;
 };
 
 template <bool LOG> class Gradient {
@@ -58,8 +63,8 @@ public:
   ES_DEVICE Gradient(const Parameters &given, Summary row)
       : params(given), inverse(1.0f / (1.0f + row.rest)), mean(row.weighted / (1.0f + row.rest)) {}
 
-  ES_DEVICE float operator()(float difference, float dy) const {
-    const float term = term_of(params, difference);
+  ES_DEVICE float operator()(Difference difference, float dy) const {
+    const float term = term_of(difference);
     return params.beta * (LOG ? fmaf(-term, mean, dy) : term * inverse * (dy - mean));
   }
 
@@ -69,8 +74,10 @@ private:
 };
 
 template <class Finisher>
-ES_DEVICE float finish_entry(const Finisher &finish, Summary row, Entry entry) {
-  return entry.is_masked ? finish.masked() : finish(entry.logit - row.maximum, 0.0f);
+ES_DEVICE float finish_entry(const Parameters &params, Summary row, Entry entry) {
+  const Finisher finish(params, row);
+  return entry.is_masked ? finish.masked()
+                         : finish(difference_of(params, entry.logit, row.maximum), 0.0f);
 }
 
 ES_DEVICE float logsumexp(const Parameters &params, Summary row) {
@@ -84,7 +91,7 @@ ES_DEVICE float cross_entropy(const Parameters &params, int64_t row, Summary sum
                              : static_cast<const int64_t *>(params.targets.data)[row];
   if (params.has_ignore_index && target == params.ignore_index) return 0.0f;
   if (target < 0 || target >= params.length) return NAN;
-  return 0.0f - finish_entry(LogSoftmax(params, summary), summary, entry_at(params, row, target));
+  return 0.0f - finish_entry<LogSoftmax>(params, summary, entry_at(params, row, target));
 }
 
 } // namespace es

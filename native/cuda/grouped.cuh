@@ -186,7 +186,8 @@ __global__ void __launch_bounds__(USUAL_THREADS)
 #pragma unroll
   for (int i = 0; i < FINISHED; ++i) {
     groups[i].rest += params.epsilon;
-    const float difference = oriented(params, values[i]) - groups[i].maximum;
+    const Difference difference =
+        difference_of(params, oriented(params, values[i]), groups[i].maximum);
     values[i] = Finisher(params, groups[i])(difference, gradients[i]);
   }
   with_codec(params.output.type, [&](auto codec) {

@@ -50,6 +50,16 @@ ES_DEVICE int64_t offset_of(const Strides &strides, int64_t row, int64_t positio
   return offset_of(strides.rows, row) + offset_of(strides.within, position);
 }
 
+// A logit less the maximum, and log2 of its term. A user of one does not pay for the other.
+struct Difference {
+  float value, power;
+};
+
+ES_DEVICE Difference difference_of(const Parameters &params, float logit, float maximum) {
+  const float value = logit - maximum;
+  return {value, value * params.exp2_rate};
+}
+
 struct Entry {
   float logit;
   bool is_masked;

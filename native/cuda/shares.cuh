@@ -1,8 +1,8 @@
 // A thread's share of a row, held in registers from the one load to the one store.
 //
 // Both kinds take a function that finds the thread's Place, and give their largest logit. `each`
-// calls `visit(i, logit - shift, dy)`, and `write` stores what a finisher makes of the same two
-// numbers.
+// calls `visit(i, difference, dy)` with each logit's Difference from `shift`, and `write` stores
+// what a finisher makes of the same two.
 #pragma once
 
 #include "elements.cuh"
@@ -46,19 +46,36 @@ public:
 
   template <class Visit> ES_DEVICE void each(float shift, Visit visit) {
     forget_decoded();
-    // A byte has no -inf to stand in a gap. The vote keeps a warp from running both loops.
-    if (IS_BYTE<Codec> && any_in_warp(elements.has_gaps()))
-      elements.each(
-          [&](int i) { visit(i, elements.is_kept(i) ? difference(i, shift) : -INFINITY, 0.0f); });
-    else
-      elements.each([&](int i) { visit(i, difference(i, shift), 0.0f); });
+    const auto differences = differences_from(shift);
+    if constexpr (IS_BYTE<Codec>) {
+      // A byte has no -inf to stand in a gap. The votes keep a warp from running both loops.
+      const bool has_gaps = any_in_warp(elements.has_gaps());
+#pragma unroll
+      for (int pack = 0; pack < PACKS; ++pack) {
+        if (pack > 0 && pack >= params.layout.packs) break;
+        if (has_gaps && any_in_warp(!elements.is_whole(pack))) {
+#pragma unroll
+          for (int i = pack * WIDTH; i < (pack + 1) * WIDTH; ++i) {
+            Difference difference = differences(i);
+            if (!elements.is_kept(i)) difference = {-INFINITY, -INFINITY};
+            visit(i, difference, 0.0f);
+          }
+        } else {
+#pragma unroll
+          for (int i = pack * WIDTH; i < (pack + 1) * WIDTH; ++i) visit(i, differences(i), 0.0f);
+        }
+      }
+    } else {
+      elements.each([&](int i) { visit(i, differences(i), 0.0f); });
+    }
   }
 
   template <class Finisher> ES_DEVICE void write(float shift, const Finisher &finish) {
     forget_decoded();
+    const auto differences = differences_from(shift);
     Pack<Codec, WIDTH> results;
     elements.each([&](int i) {
-      results.put(i % WIDTH, Codec::encode(finish(difference(i, shift), 0.0f)));
+      results.put(i % WIDTH, Codec::encode(finish(differences(i), 0.0f)));
       if (i % WIDTH == WIDTH - 1) packs[i / WIDTH] = results;
     });
     if (elements.is_masked) fill_gaps(results.word_of(Codec::encode(finish.masked())));
@@ -70,15 +87,29 @@ private:
   const Elements<WIDTH, VALUES> elements;
   Pack<Codec, WIDTH> packs[PACKS];
 
-  ES_DEVICE float difference(int i, float shift) const {
-    const float decoded = packs[i / WIDTH].decode(i % WIDTH, params.input_zero + shift);
-    return IS_BYTE<Codec> ? decoded : decoded - shift;
+  // A function that gives the Difference of value i.
+  ES_DEVICE auto differences_from(float shift) const {
+    if constexpr (IS_BYTE<Codec>) {
+      // No byte is above the shift, so one subtraction serves a word. BASE is a power of two, so
+      // the multiply-add removes it exactly. At a higher rate the terms are 1 and 0 all the same.
+      const uint32_t top = __byte_perm(es_float_bits(params.input_zero + shift), 0, 0);
+      const float rate = fminf(params.exp2_rate, 0x1p100f), of_base = Byte::BASE * rate;
+      return [this, top, rate, of_base](int i) {
+        const uint32_t below = top - packs[i / WIDTH].words[i % WIDTH / 4];
+        const float raised = Byte::raise(below, i % 4, params.input_zero);
+        return Difference{Byte::BASE - raised, fmaf(raised, -rate, of_base)};
+      };
+    } else {
+      return [this, shift](int i) {
+        return difference_of(params, packs[i / WIDTH].decode(i % WIDTH, 0), shift);
+      };
+    }
   }
 
   ES_DEVICE void fill_gaps(uint32_t filler) {
 #pragma unroll
     for (int pack = 0; pack < PACKS; ++pack)
-      packs[pack].keep(elements.of_pack(elements.kept, pack), filler);
+      if (!elements.is_whole(pack)) packs[pack].keep(elements.of_pack(elements.kept, pack), filler);
   }
 
   ES_DEVICE void forget_decoded() {
@@ -128,12 +159,15 @@ public:
   }
 
   template <class Visit> ES_DEVICE void each(float shift, Visit visit) const {
-    elements.each([&](int i) { visit(i, logits[i] - shift, HAS_GRADIENT ? gradients[i] : 0.0f); });
+    elements.each([&](int i) {
+      visit(i, difference_of(params, logits[i], shift), HAS_GRADIENT ? gradients[i] : 0.0f);
+    });
   }
 
   template <class Finisher> ES_DEVICE void write(float shift, const Finisher &finish) {
     float(&results)[VALUES] = logits;
-    each(shift, [&](int i, float difference, float dy) { results[i] = finish(difference, dy); });
+    each(shift,
+         [&](int i, Difference difference, float dy) { results[i] = finish(difference, dy); });
     if constexpr (!HAS_GRADIENT)
       if (elements.is_masked)
         elements.each(

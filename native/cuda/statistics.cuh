@@ -16,14 +16,13 @@ struct Chains {
   ES_DEVICE float total() const { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 };
 
-template <class Finisher, class Share>
-ES_DEVICE Summary summarize(const Parameters &params, Team &team, Share &share) {
+template <class Finisher, class Share> ES_DEVICE Summary summarize(Team &team, Share &share) {
   const float maximum = team.maximum(share.maximum());
   Chains terms, weighted;
   float ties = 0.0f;
-  share.each(maximum == -INFINITY ? 0.0f : maximum, [&](int i, float difference, float dy) {
-    const float term = term_of(params, difference);
-    if (Finisher::NEEDS_REST && difference == 0.0f)
+  share.each(maximum == -INFINITY ? 0.0f : maximum, [&](int i, Difference difference, float dy) {
+    const float term = term_of(difference);
+    if (Finisher::NEEDS_REST && difference.power == 0.0f)
       ties += 1.0f;
     else
       terms.add(i, term);
@@ -42,7 +41,7 @@ template <class Sum> struct Merger {
 
   ES_DEVICE void add(const Parameters &params, Summary part) {
     const bool tied = part.maximum == maximum;
-    const float weight = tied ? 1.0f : term_of(params, part.maximum - maximum);
+    const float weight = tied ? 1.0f : term_of(difference_of(params, part.maximum, maximum));
     ties += tied;
     rest += tied ? part.rest : (1.0f + part.rest) * weight;
     weighted += params.op == ES_SOFTMAX_GRAD ? part.weighted * weight : part.weighted;

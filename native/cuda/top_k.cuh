@@ -83,7 +83,7 @@ __global__ void __launch_bounds__(USUAL_THREADS, 4)
   const auto find_place = [&] { return Place(params.layout, blockIdx.x, WIDTH == 1); };
   Team team(params.layout, WIDTH == 1);
   const StagedShare<WIDTH> share(params, find_place);
-  const Summary summary = summarize<LogSoftmax>(params, team, share);
+  const Summary summary = summarize<LogSoftmax>(team, share);
   record_chunk(params, find_place(), summary);
   uint32_t chosen = select(params, team, share);
   const uint32_t count = __popc(chosen), before = team.sum_before(count), all = team.sum(count);
@@ -135,8 +135,8 @@ ES_DEVICE void write_best(const Parameters &params, int64_t row, int rank, uint3
   const int64_t at = start_of(row, params.k, params.inner) + rank * params.inner;
   static_cast<int64_t *>(params.indices.data)[at] = position;
   static_cast<float *>(params.output.data)[at] =
-      params.op == ES_TOP_K ? finish_entry(Softmax(params, summary), summary, entry)
-                            : finish_entry(LogSoftmax(params, summary), summary, entry);
+      params.op == ES_TOP_K ? finish_entry<Softmax>(params, summary, entry)
+                            : finish_entry<LogSoftmax>(params, summary, entry);
 }
 
 __global__ void __launch_bounds__(USUAL_THREADS) sort_best(const __grid_constant__ Sort sort) {

@@ -68,6 +68,7 @@ def main() -> int:
     for codec, (values, size) in SHARES.items():
         counts = []
         for finisher in FINISHERS:
+            finisher = "CoarseLogSoftmax" if (codec, finisher) == ("Byte", "LogSoftmax") else finisher
             (code,) = (
                 code for name, code in found.items() if re.search(rf"PackedShare.*\d{codec}E.*\d{finisher}E", name)
             )
