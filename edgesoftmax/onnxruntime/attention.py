@@ -8,7 +8,7 @@ from .chains import Chain, NotFused
 from .graph import Graph, Node, Steps
 from .library import MAX_RANK
 from .operands import Operand, find_operands
-from .ranges import check_weights_range
+from .ranges import weights_limit
 from .scores import Scores
 
 MAX_DEPTH = 512
@@ -23,12 +23,11 @@ def fuse(graph: Graph, chain: Chain) -> str:
     _check_sizes(graph, chain, operands)
     scores = Scores(graph, operands["q"].factor * operands["k"].factor, chain.before)
     _check_bias_rank(graph, scores)
-    for node, _ in chain.after:
-        if node.op == "QuantizeLinear":
-            check_weights_range(graph, node)
+    weight_high = min((weights_limit(graph, node) for node, _ in chain.after if node.op == "QuantizeLinear"), default=1)
 
     nodes, inputs = list(scores.nodes), []
     attributes = scores.attributes() | ({"clears_nans": 1} if _clears_nans(chain) else {})
+    attributes |= {"weight_high": weight_high} if weight_high < 1 else {}
     for name, operand in operands.items():
         own = operand.nodes(graph)
         nodes += own

@@ -68,11 +68,12 @@ def score_range_of(graph: Graph, node: Node, gain: float) -> Range:
     return Range(limits.low - steps.scale / 2, limits.high + steps.scale / 2).then(Range(-_LARGEST, _LARGEST))
 
 
-def check_weights_range(graph: Graph, quantize: Node) -> None:
-    """Attention cannot clamp weights, since it never holds them. One step short of 1, as at 1/256, is only rounding."""
+def weights_limit(graph: Graph, quantize: Node) -> float:
+    """Attention can clamp only a row's largest weight. One step short of 1, as at 1/256, is only rounding."""
     steps, high = graph.steps(quantize), range_of(graph, quantize).high
-    if not steps or high + steps.scale < 1 - 1e-6:
+    if high < 0.5:
         raise NotFused(f"{quantize.label} saturates its weights at {high:.3g}")
+    return 1 if steps and high + steps.scale >= 1 - 1e-6 else high
 
 
 def _clip_limit(graph: Graph, node: Node, position: int, attribute: str, default: float) -> float:

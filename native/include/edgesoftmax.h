@@ -152,7 +152,7 @@ typedef struct es_groups {
 /* Makes attention compute what a model's own nodes would, but for their rounding:
  *
  *   z = clamp(clamp(beta * q * k', product range) + bias, score range)
- *   result = softmax(softmax_beta * z) * v
+ *   result = min(softmax(softmax_beta * z), weight_high) * v
  *
  * No key is excluded, so infinities and NaN spread as they do through those nodes. A bias of -inf
  * is clamped like any other, and NaN passes a clamp. A query whose z holds NaN or +inf, or is all
@@ -164,6 +164,7 @@ typedef struct es_chain_rules {
   double score_low, score_high;
   double softmax_beta; /* from 1e-30 to 1e30, and usually 1. Unlike beta, it overflows no bias */
   int64_t clears_nans; /* if not 0, weights of NaN become 0, as in Where(IsNaN(w), 0, w) */
+  double weight_high;  /* 0 for no limit, or from 0.5 to 1, so that at most one weight passes it */
 } es_chain_rules;
 
 /* What to compute on z = beta * x + bias. The tensor is outer x length x inner, and a row runs

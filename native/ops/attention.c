@@ -19,7 +19,8 @@ static es_status read_rules(es_plan *plan) {
   if (status) return status;
   d->rules = NULL;
   const bool are_valid = r->product_low < r->product_high && r->score_low < r->score_high &&
-                         r->softmax_beta >= 1e-30 && r->softmax_beta <= 1e30 && !d->causal;
+                         r->softmax_beta >= 1e-30 && r->softmax_beta <= 1e30 && !d->causal &&
+                         (r->weight_high == 0 || (r->weight_high >= 0.5 && r->weight_high <= 1));
   return are_valid ? ES_OK : ES_ERROR_RULES;
 }
 

@@ -17,10 +17,12 @@ PLAIN = {"product_low": -INF, "product_high": INF, "score_low": -INF, "score_hig
 RULES = [
     {},
     {"product_low": -1, "product_high": 0.5},
+    {"softmax_beta": 3, "weight_high": 0.7},
     {"score_low": -2, "score_high": 1.5, "softmax_beta": 3},
     {"product_low": 0.25, "product_high": 2, "score_low": -4},
     {"product_high": -1, "score_low": 1, "score_high": 3},
     {"score_high": 0, "softmax_beta": 0.01},
+    {"softmax_beta": 4, "weight_high": 0.5},
 ]
 TYPES = [("float32",) * 3, ("int8", "uint8", "int8"), ("float64",) * 3, ("float16", "int8", "float16")]
 
@@ -36,7 +38,7 @@ def chain(q, k, v, beta, bias, mask, rules):
         weights = terms / terms.sum(-1, keepdims=True)
         if rules.get("clears_nans"):
             weights = np.where(np.isnan(weights), 0, weights)
-        y = np.einsum("hqk,hkd->hqd", weights, v)
+        y = np.einsum("hqk,hkd->hqd", np.minimum(weights, rules.get("weight_high", 1)), v)
     return np.where(np.isinf(y), np.nan, y)
 
 
@@ -74,7 +76,7 @@ def test_infinities_and_nan_spread_as_in_the_chain(queries, types, cpu_backend):
     hidden = np.arange(200) // 64 == 1  # a whole block, which attention would skip if it could
     places = [(index, (0, token, 3)) for index in (1, 2) for token in (5, 70, 199)]
     places += [(0, (0, 0, 3)), (3, (0, 0, 5)), (3, (0, 0, 70)), (3, (0, 0))]
-    kinds = itertools.product(RULES[:3], (0, 1), (INF, -INF, np.nan), places)
+    kinds = itertools.product(RULES[:4], (0, 1), (INF, -INF, np.nan), places)
     masks = itertools.cycle([None, ~hidden, None, np.arange(200) % 5 > 0, None, None, None])
     for rules, clears_nans, number, (index, place) in kinds:
         tensors = [*case.arguments()[0], np.tile(np.where(hidden, -INF, 0).astype(np.float32), (2, queries, 1))]
@@ -99,6 +101,17 @@ def test_the_ends_of_a_row(queries, cpu_backend):
     assert list(np.flatnonzero(y[0, 0])) == [2]
 
 
+@pytest.mark.parametrize("queries", [2, 50])
+@pytest.mark.parametrize("types", TYPES)
+def test_the_largest_weight_is_clamped_wherever_its_key_lies(queries, types, cpu_backend):
+    case = Case(queries, 1300, types=types, zero_points=(3, -20, 9))
+    bias = np.zeros((case.heads, queries, case.keys), np.float32)
+    for height in 9, 11, 12:  # an early leader may lose to a later one
+        np.put_along_axis(bias, np.random.default_rng(height).integers(1300, size=(case.heads, queries, 1)), height, 2)
+    clamped = assert_follows(cpu_backend, case, {"weight_high": 0.55}, *case.arguments()[0], bias)
+    assert abs(clamped - assert_follows(cpu_backend, case, {}, *case.arguments()[0], bias)).max() > 0.1
+
+
 def test_bad_rules():
     case = Case(3, 5, 4, 2)
     q, k, v = case.arguments()[0]
@@ -114,6 +127,7 @@ def test_bad_rules():
         {"score_low": np.nan},
         {"softmax_beta": 0},
         {"softmax_beta": -1},
+        {"weight_high": 0.49},
         {"causal": 1},
     ):
         assert create_with(**changes)[0] == lib.ES_ERROR_RULES, changes

@@ -72,7 +72,7 @@ def random_chain(seed, quantized=False, rounds=True):
         weights = b.Softmax(scores, axis=pick(3, -1))
     if pick(0, 1):
         weights = b.Where(b.IsNaN(weights), 0.0, weights)
-    y = b.MatMul(inner(weights, 1 / 128), v)
+    y = b.MatMul(inner(weights, pick(1 / 128, 1 / 200, 1 / 260)), v)
     return b.model(b.Transpose(y, perm=pick([0, 2, 1, 3], [0, 1, 3, 2])) if pick(0, 1) else y), b.feeds
 
 
@@ -188,7 +188,7 @@ NEAR_MISSES = {
     "reshaped before": lambda b, s, v: [b.MatMul(b.Reshape(b.Softmax(s), [2, 1, 60, 24]), v)],
     "never stores": lambda b, s, v: [b.MatMul(b.Softmax(b.Add(s, b.Abs(s))), v)],
     "weights at 0.25": lambda b, s, v: [b.MatMul(b.rounded(b.Softmax(s), 0.25 / 255, np.uint8(0)), v)],
-    "weights at 0.98": lambda b, s, v: [b.MatMul(b.rounded(b.Softmax(s), 0.01, np.int8(29)), v)],
+    "weights at 0.49": lambda b, s, v: [b.MatMul(b.rounded(b.Softmax(s), 0.01, np.int8(78)), v)],
     "weights do not go": lambda b, s, v: [b.MatMul(b.Clip(b.Softmax(s), 0.0, 0.25), v)],
     "has no clamp": lambda b, s, v: [b.MatMul(b.Softmax(b.Add(b.Relu(b.Add(s, normal(24))), normal(20, 1))), v)],
     "not a constant number": lambda b, s, v: [b.MatMul(b.Softmax(b.Clip(s, b.input(np.array(0, "f")))), v)],

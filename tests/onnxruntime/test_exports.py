@@ -110,8 +110,7 @@ def test_a_quantized_block_is_fused_and_no_further_from_the_float_one(activation
     else:
         dtype = quantization.QuantType["QUInt8" if " " in activations else activations]
         options = {"op_types_to_quantize": ["MatMul", "Softmax"], "reduce_range": True}
-        lengths = (1, 99, 101) if " " in activations else (99, 101)  # a lone token takes the weights' range to 1
-        samples = Samples(feeds(2, tokens) for tokens in lengths)
+        samples = Samples([feeds(2, 99), feeds(2, 101)])
         quantization.quantize_static(source, path, samples, activation_type=dtype, **options)
     model, given = onnx.load(path), feeds(2, 100)
     target, report = accelerated(model, tmp_path)

@@ -11,7 +11,7 @@ enum { ES_Q, ES_K, ES_V, ES_CHAIN_BIAS, ES_CHAIN_MASK, ES_Y, ES_CHAIN_OPERANDS }
 
 /* The rules of a chain that neither clamps its scores nor guards its weights. */
 #define ES_PLAIN_RULES                                                                             \
-  ((es_chain_rules){sizeof(es_chain_rules), -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0})
+  ((es_chain_rules){sizeof(es_chain_rules), -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0, 0})
 
 /* Start it as zeros, and set `beta` and `rules`; rules of zeros are none. The axes are those of
  * edgesoftmax.h. Where the mask is 0, z is the bias, clamped to the score range. */

@@ -54,7 +54,8 @@ static const char *read_rules(const es_node *node, const ort_node *source, es_ch
   const bool are_floats = read_limit(node, source, "product_low", &rules->product_low) &&
                           read_limit(node, source, "product_high", &rules->product_high) &&
                           read_limit(node, source, "score_low", &rules->score_low) &&
-                          read_limit(node, source, "score_high", &rules->score_high);
+                          read_limit(node, source, "score_high", &rules->score_high) &&
+                          read_limit(node, source, "weight_high", &rules->weight_high);
   return are_floats ? NULL : "it needs the limits of its ranges as floats";
 }
 

@@ -39,9 +39,16 @@ typedef struct range {
 /* An es_chain_rules, as the kernels use it. */
 typedef struct chain_rules {
   bool apply, clears_nans;
-  range products; /* of scores; without a bias, it holds the score range too */
-  range scores;   /* of z */
+  range products;   /* of scores; without a bias, it holds the score range too */
+  range scores;     /* of z */
+  real weight_high; /* 0 for none */
 } chain_rules;
+
+/* The key whose weight may pass `weight_high`. That is at least a half, so no other's can. */
+typedef struct leader {
+  real score;
+  size_t key;
+} leader;
 
 /* The plan's state. */
 typedef struct constants {
@@ -131,6 +138,10 @@ void write_result(const key_head *h, size_t query, const real *row);
 /* Writes the result of a query whose weights of NaN are cleared to 0. `row` is room for it. */
 #define write_cleared_result ES_NAME(write_cleared_result)
 void write_cleared_result(const key_head *h, size_t query, real *row);
+
+/* Takes out of a result in the output's units what `key`'s weight has beyond `weight_high`. */
+#define clamp_weight ES_NAME(clamp_weight)
+void clamp_weight(const key_head *h, size_t key, real weight, real *row);
 
 /* With a bias this gives z, where a sum of finite numbers saturates. Otherwise it only excludes. */
 INLINE vreal apply_addends(bool has_bias, vreal scores, vreal addends, vreal score_gain) {

@@ -17,6 +17,7 @@ static chain_rules rules_of(const es_plan *plan, double score_gain) {
   }
   return (chain_rules){.apply = true,
                        .clears_nans = r->clears_nans,
+                       .weight_high = (real)r->weight_high,
                        .products = {limit_of(low, score_gain), limit_of(high, score_gain)},
                        .scores = {limit_of(r->score_low, 1), limit_of(r->score_high, 1)}};
 }

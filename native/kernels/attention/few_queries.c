@@ -14,12 +14,21 @@ typedef struct round {
 } round_of_heads;
 
 /* One query's state in one span: padded sums of the values, a vector whose lanes add up to the
- * total of the weights, and one that starts with the shift. */
+ * total of the weights, and one that starts with the shift and ends with the leader. */
 static size_t sum_reals(const constants *c) { return padded(c->value_depth) + PADDING; }
 static size_t state_reals(const constants *c) { return sum_reals(c) + PADDING; }
 
 static real *state_of(const round_of_heads *r, size_t task, size_t query) {
   return (real *)r->job.workspace + (task * FEW_QUERIES + query) * state_reals(r->job.plan->state);
+}
+
+static leader leader_in(const constants *c, const real *state) {
+  leader best;
+  return memcpy(&best, (const char *)(state + state_reals(c)) - sizeof best, sizeof best), best;
+}
+
+static void set_leader(const constants *c, real *state, leader best) {
+  memcpy((char *)(state + state_reals(c)) - sizeof best, &best, sizeof best);
 }
 
 typedef struct buffers {
@@ -124,6 +133,15 @@ static void find_weights(const constants *c, const real *scores, real *weights, 
   v_store(totals, v_load(totals) + total);
 }
 
+static void note_leader(const constants *c, const real *scores, size_t first, real *state) {
+  leader best = leader_in(c, state);
+  EACH_VECTOR (i, BLOCK)
+    if (v_any(v_less(v_set(best.score), v_load(scores + i))))
+      for (size_t j = i; j < i + LANES; j++)
+        if (scores[j] > best.score) best = (leader){scores[j], first + j};
+  set_leader(c, state, best);
+}
+
 /* For `count` queries from `query` on. `states` are those of all the key head's queries. */
 static void add_block(const key_head *h, size_t query, size_t count, size_t first,
                       const typed_rows *keys, const typed_rows *values, const buffers *b,
@@ -137,6 +155,7 @@ static void add_block(const key_head *h, size_t query, size_t count, size_t firs
       follow_rules(h, query + n, first, keys->count, scores);
     else
       excludes |= exclude(h, query + n, first, scores);
+    if (c->rules.weight_high) note_leader(c, scores, first, states + (query + n) * state_reals(c));
     find_weights(c, scores, b->weights + n * SCORE_ROOM, states + (query + n) * state_reals(c),
                  b->earlier + (query + n) * sum_reals(c));
   }
@@ -159,6 +178,7 @@ static void run_span(const round_of_heads *r, size_t task, const buffers *b) {
     read_query(&h, query, b->queries + query * padded(c->depth));
     memset(state_of(r, task, query), 0, sum_reals(c) * sizeof(real));
     state_of(r, task, query)[sum_reals(c)] = NO_SHIFT;
+    set_leader(c, state_of(r, task, query), (leader){-INFINITY, 0});
   }
   for (size_t first = start; first < end; first += BLOCK) {
     const size_t count = es_min(BLOCK, end - first);
@@ -182,6 +202,19 @@ static void run_spans(const es_job *job, size_t first, size_t end, void *scratch
   for (size_t task = first; task < end; task++) run_span((const round_of_heads *)job, task, &b);
 }
 
+/* The query's result is in the state of its first span. */
+static void clamp_leader(const round_of_heads *r, const key_head *h, size_t first, size_t query,
+                         real shift, real total) {
+  const constants *c = h->constants;
+  leader best = {-INFINITY, 0};
+  for (size_t task = first; task < first + r->spans; task++) {
+    const leader each = leader_in(c, state_of(r, task, query));
+    if (each.score > best.score) best = each;
+  }
+  const real term = v_reduce_max(v_exp(v_set(best.score - shift), c->exp));
+  if (best.score > -INFINITY) clamp_weight(h, best.key, term / total, state_of(r, first, query));
+}
+
 static void join_spans(const round_of_heads *r, const key_head *h, size_t first, size_t query) {
   const constants *c = h->constants;
   const size_t count = sum_reals(c);
@@ -201,6 +234,7 @@ static void join_spans(const round_of_heads *r, const key_head *h, size_t first,
   }
   const vreal normaliser = normaliser_of(h, v_set(total));
   EACH_VECTOR (i, c->value_depth) v_store(sums + i, result_of(c, v_load(sums + i), normaliser));
+  if (c->rules.weight_high) clamp_leader(r, h, first, query, shift, total);
   write_result(h, query, sums);
 }
 

@@ -217,9 +217,11 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
 }
 
 #ifdef ES_BYTE_DOTS
-const products byte_products = {read_queries, read_keys_and_values, score, add_values};
+const products byte_products = {read_queries, read_keys_and_values, score, add_values,
+                                LARGEST_WEIGHT};
 #else
-const products word_products = {read_queries, read_keys_and_values, score, add_values};
+const products word_products = {read_queries, read_keys_and_values, score, add_values,
+                                LARGEST_WEIGHT};
 #endif
 
 #endif

@@ -132,6 +132,16 @@ void write_result(const key_head *h, size_t query, const real *row) {
   }
 }
 
+void clamp_weight(const key_head *h, size_t key, real weight, real *row) {
+  const constants *c = h->constants;
+  if (!(weight > c->rules.weight_high)) return;
+  real buffer[ES_MAX_DEPTH];
+  const char *value = read_block(h, ES_VALUES, key, 1, buffer).data;
+  const vreal gain = v_set((c->rules.weight_high - weight) * c->output_gain);
+  EACH_VECTOR (i, c->value_depth)
+    v_store(row + i, v_fma(gain, v_load_as(REAL_TYPE, value, i), v_load(row + i)));
+}
+
 void write_cleared_result(const key_head *h, size_t query, real *row) {
   const constants *c = h->constants;
   real buffer[ES_MAX_DEPTH];

@@ -16,6 +16,7 @@ typedef struct tile {
   real *queries;                /* in the form that the products want */
   bool has_finite_queries;      /* found only where it can let a block be skipped */
   real *shifts;
+  leader *leaders;        /* kept only under a limit on the weights */
   real *recent, *earlier; /* sums: a line for each padded value channel, then the weights' */
 } tile;
 
@@ -40,6 +41,7 @@ struct products {
    */
   void (*add_values)(const key_head *h, const tile *t, const key_block *b, size_t count,
                      const real *maxima, size_t first_excluded);
+  real unit; /* what a term of 1 adds to the total */
 };
 
 #define real_products ES_NAME(real_products)

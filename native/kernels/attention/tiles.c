@@ -23,6 +23,7 @@ static task lay_out(const constants *c, arena *a) {
   for (tile *each = t.tiles; each < t.tiles + TASK_TILES; each++) {
     each->queries = take_reals(a, (depth + 1) * TILE_LANES);
     each->shifts = take_reals(a, TILE_LANES);
+    each->leaders = take_reals(a, TILE_LANES * sizeof(leader) / sizeof(real));
     each->recent = take_reals(a, sum_reals(c));
     each->earlier = take_reals(a, sum_reals(c));
   }
@@ -297,6 +298,25 @@ static size_t score_and_exclude(const key_head *h, const tile *t, const task *wo
   return kind == SOME_EXCLUDED ? 0 : seen_by_all;
 }
 
+/* A total only grows, so a block is searched only if its maximum passes the limit already. */
+static void note_leaders(const constants *c, const tile *t, const key_block *b,
+                         const real *maxima) {
+  const vreal limit = v_set(c->rules.weight_high / c->products->unit);
+  for (size_t u = 0; u < t->vectors; u++) {
+    const vreal term = v_exp(v_load(maxima + u * LANES) - v_load(t->shifts + u * LANES), c->exp),
+                total = v_load(line_of(t->recent, padded(c->value_depth), u));
+    const vmask passes = v_less(limit * total, term);
+    if (!v_any(passes)) continue;
+    real scores[LANES];
+    v_store(scores, v_select(passes, v_load(maxima + u * LANES), v_set(-INFINITY)));
+    for (size_t i = 0; i < LANES; i++) {
+      leader *best = t->leaders + u * LANES + i;
+      for (size_t j = 0; scores[i] > best->score && j < b->count; j++)
+        if (line_of(b->scores, j, u)[i] == scores[i]) *best = (leader){scores[i], b->first + j};
+    }
+  }
+}
+
 static void add_block(const key_head *h, const tile *t, task *work) {
   const constants *c = h->constants;
   key_block *b = &work->block;
@@ -318,6 +338,20 @@ static void add_block(const key_head *h, const tile *t, task *work) {
   const bool may_weigh_nothing = kind == NONE_EXCLUDED || kind == ALL_EXCLUDED;
   if (may_weigh_nothing && adds_nothing(h, t, b, count, maxima)) return;
   c->products->add_values(h, t, b, es_round_up(count, 4), maxima, first_excluded);
+  if (c->rules.weight_high) note_leaders(c, t, b, maxima);
+}
+
+/* `rows` are the results of the queries in vector `u`. */
+static void clamp_weights(const key_head *h, const tile *t, size_t u, vreal totals, real *rows) {
+  const constants *c = h->constants;
+  const leader *leaders = t->leaders + u * LANES;
+  real lanes[LANES];
+  EACH (i, LANES) lanes[i] = leaders[i].score;
+  const vreal terms = v_exp(v_load(lanes) - v_load(t->shifts + u * LANES), c->exp);
+  v_store(lanes, terms * v_set(c->products->unit) / totals);
+  for (size_t i = 0; i < LANES; i++)
+    if (leaders[i].score > -INFINITY)
+      clamp_weight(h, leaders[i].key, lanes[i], rows + i * padded(c->value_depth));
 }
 
 static void write_tile(const key_head *h, const tile *t, bool carried, real *rows) {
@@ -340,6 +374,7 @@ static void write_tile(const key_head *h, const tile *t, bool carried, real *row
         EACH (lane, LANES) rows[lane * pitch + i + r] = lanes[r][lane];
 #endif
     }
+    if (own.rules.weight_high) clamp_weights(h, t, u, v_load(line_of(sums, pitch, u)), rows);
     for (size_t i = u * LANES; i < es_min(t->count, (u + 1) * LANES); i++)
       if (own.rules.clears_nans && isnan(line_of(sums, pitch, 0)[i]))
         write_cleared_result(h, t->first + i, rows + i % LANES * pitch);
@@ -363,6 +398,8 @@ static void run_task(const key_head *h, size_t first, task *work) {
     c->products->read_queries(h, t, work->block.rows);
     t->has_finite_queries = c->rules.apply && h->bias && has_finite_queries(h, t);
     EACH (u, TILE_VECTORS) v_store(t->shifts + u * LANES, v_set(NO_SHIFT));
+    for (size_t j = 0; c->rules.weight_high && j < TILE_LANES; j++)
+      t->leaders[j] = (leader){-INFINITY, 0};
     memset(t->recent, 0, sum_reals(c) * sizeof(real));
     if (carries) memset(t->earlier, 0, sum_reals(c) * sizeof(real));
   }
