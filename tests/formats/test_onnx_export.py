@@ -198,3 +198,22 @@ def test_a_failed_export_leaves_the_old_file(path):
     with pytest.raises(es.ArgumentError, match=r"layer 'quantize_1': .* range"):
         es.export_onnx(chain(F32, ("quantize", "int8", 1e-60)), path)
     assert [each.read_bytes() for each in path.parent.iterdir()] == [OLD_ONNX]
+
+
+def test_a_quantizer_leaves_our_nodes_alone_and_their_earlier_names_load(tmp_path):
+    from onnxruntime import quantization
+
+    net, path, x = es.Network(), tmp_path / "head.onnx", np.random.default_rng(0).random((2, 5, 8), np.float32)
+    source = net.input("x", es.TensorInfo(x.shape, "float32"))
+    net.output("y", net.top_k(net.attention(source, source, source), 2)[0])
+    expected = es.load(net).run(x)["y"]
+    es.export_onnx(net, path)
+    quantization.quantize_dynamic(path, tmp_path / "quantized.onnx")
+    np.testing.assert_allclose(run_in_onnxruntime(tmp_path / "quantized.onnx", {"x": x})["y"], expected, 1e-5)
+
+    model = onnx.load(path)
+    ours = [each for each in model.graph.node if each.domain]
+    assert len(ours) == 2 and not any(onnx.defs.has(each.op_type) for each in ours)
+    for each in ours:
+        each.op_type = each.op_type.removeprefix("Edge")
+    np.testing.assert_array_equal(es.load(es.import_onnx(model)).run(x)["y"], expected)

@@ -4,17 +4,20 @@
     ScatterSoftmax                               (src, index, beta, epsilon)   dim, dim_size
     ScatterLogSoftmax                            (src, index, beta)            dim, dim_size
     ScatterSoftmaxGrad, ScatterLogSoftmaxGrad    (src, dy, index, beta)        dim, dim_size
-    Attention                                    (q, k, v, mask, bias, beta, causal)
+    EdgeAttention                                (q, k, v, mask, bias, beta, causal)
     MaskedSoftmax, MaskedLogSoftmax              (x, mask, bias, beta, axes)
     Logsumexp                                    (x, mask, bias, beta, axes)                              keepdims
     CrossEntropy                                 (x, mask, bias, beta, axes, targets, ignore_index)       axis
-    TopK, LogTopK                                (x, mask, bias, beta, axes, k, an_index, a_value)        axis
+    EdgeTopK, LogTopK                            (x, mask, bias, beta, axes, k, an_index, a_value)        axis
     QuantizedTopK, QuantizedLogTopK              (x, mask, bias, beta, axes, k, an_index, zero_point, scale)   axis
 
 `axes` is an int64 constant, and `beta` and `epsilon` are double constants. `dim` and the optional `dim_size` are
 attributes. `causal` is an int64 constant, and a bias that is the int64 constant 0 is none. `an_index` and `a_value` are
 constants of the results' types. All but the scatter operators come with a definition in standard operators, so any
 runtime can run them. A new operator leaves the version as it is, since it changes no saved file's meaning.
+
+Earlier files have `Attention` and `TopK` in place of the two names that start with Edge. Quantizers overlook a node's
+domain, and take those for the standard operators.
 """
 
 from __future__ import annotations
@@ -59,7 +62,7 @@ _GRADIENT = """
 # The query heads that share a key head go through the products as the tokens of one head.
 _ATTENTION = """
 <domain: "{domain}", opset_import: ["": {opset}]>
-Attention (q, k, v, mask, bias, beta, causal) => (y) {{
+EdgeAttention (q, k, v, mask, bias, beta, causal) => (y) {{
     shared = Shape <end = -2> (k)
     rows = Shape <end = -1> (q)
     queries = Shape <start = -2, end = -1> (q)
@@ -174,7 +177,7 @@ def _top_k_definition(operator: str) -> Any:
     return _on_rows(operator, f"{finish} {encode}", f", k, an_index, {inputs}", "<axis>", "y, indices")
 
 
-_TOP_K = ("TopK", "LogTopK", "QuantizedTopK", "QuantizedLogTopK")
+_TOP_K = ("EdgeTopK", "LogTopK", "QuantizedTopK", "QuantizedLogTopK")
 _DEFINITIONS = {
     "MaskedSoftmax": _on_rows("MaskedSoftmax", "p = Exp (log_p) y = CastLike (p, x)"),
     "MaskedLogSoftmax": _on_rows("MaskedLogSoftmax", "y = CastLike (log_p, x)"),
@@ -183,12 +186,13 @@ _DEFINITIONS = {
     **{operator: _top_k_definition(operator) for operator in _TOP_K},
     "SoftmaxGrad": partial(_GRADIENT.format, operator="SoftmaxGrad", share="share = Mul (g, p)"),
     "LogSoftmaxGrad": partial(_GRADIENT.format, operator="LogSoftmaxGrad", share="share = Identity (g)"),
-    "Attention": partial(_ATTENTION.format),
+    "EdgeAttention": partial(_ATTENTION.format),
 }
 
 
 def operator_for(kind: str) -> str:
-    return kind.title().replace("_", "")
+    name = kind.title().replace("_", "")
+    return f"Edge{name}" if name in ("Attention", "TopK") else name
 
 
 def definitions(used: set[str], opset: int) -> list[onnx.FunctionProto]:
@@ -221,7 +225,7 @@ def _scatter_gradient(node: Node) -> Tensor:
     return method(_operand(node, 1), floats(node), **_groups(node, 2))
 
 
-@converts("Attention", domain=DOMAIN)
+@converts("EdgeAttention", "Attention", domain=DOMAIN)
 def _attention(node: Node) -> Tensor:
     qkv, causal = (floats(node, position) for position in range(3)), node.integers(6) != [0]
     return node.network.attention(*qkv, **_excluding(node, 3), beta=node.real(5), causal=causal, name=node.name)
@@ -246,7 +250,7 @@ def _cross_entropy(node: Node) -> Tensor:
     return node.network.cross_entropy(floats(node), targets, axis, ignore_index=node.integer(6), **_on_logits(node))
 
 
-@converts(*_TOP_K, domain=DOMAIN)
+@converts(*_TOP_K, "TopK", domain=DOMAIN)
 def _top_k(node: Node) -> list[Tensor]:
     """The values' quantization is the file's, since its default depends on a type that the decoding has hidden."""
     dtype = node.constant(7).dtype
