@@ -19,7 +19,10 @@ function(edgesoftmax_add_adapter target folder)
     # A DLL exports only what is marked, and macOS binds each name to its own library.
     target_link_options(${target} PRIVATE
       -Wl,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${folder}/exports.map
-      -Wl,--no-undefined -Wl,-z,nodelete)
+      -Wl,-z,nodelete)
+    if(NOT CMAKE_C_FLAGS MATCHES "-fsanitize") # a sanitizer's runtime comes from the process
+      target_link_options(${target} PRIVATE -Wl,--no-undefined)
+    endif()
   endif()
   edgesoftmax_ship_library(${target})
   install(TARGETS ${target})

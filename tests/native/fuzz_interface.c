@@ -1,112 +1,13 @@
-/* libFuzzer drives the C interface. Every instruction set must give the scalar kernels' status,
- * and their results to within both sides' error bounds. Each buffer is exactly as long as the
- * interface asks, so that AddressSanitizer sees any access past it. */
-#include <float.h>
-#include <stdbool.h>
-#include <stdlib.h>
+/* libFuzzer drives the operations on rows. Every instruction set must give the scalar kernels'
+ * status, and their results to within both sides' error bounds. Each buffer is exactly as long as
+ * the interface asks, so that AddressSanitizer sees any access past it. */
+#include "choices.h"
 
-#include "check.h"
-#include "decoders/decoders.h"
-#include "edgesoftmax.h"
+enum { MAX_ELEMENTS = 1 << 16 };
 
-enum { MAX_ELEMENTS = 1 << 16, MAX_CHANNELS = 5, MAX_BLOCKS = 20 };
-
-static const size_t type_sizes[] = {0, 8, 4, 2, 2, 1, 1, 2};
-
-/* The fuzzer's bytes, as a stream of choices. Once they run out, every choice is 0. */
-static const uint8_t *next_byte, *end_byte;
-
-static uint64_t take(size_t bytes) {
-  uint64_t value = 0;
-  for (; bytes && next_byte < end_byte; bytes--) value = value << 8 | *next_byte++;
-  return value;
-}
-
-/* `usual`, but now and then any number at all. */
-static uint64_t mostly(uint64_t usual) { return take(1) == 255 ? take(8) : usual; }
-
-static double mostly_real(double usual) {
-  uint64_t bits;
-  memcpy(&bits, &usual, sizeof bits);
-  bits = mostly(bits);
-  memcpy(&usual, &bits, sizeof bits);
-  return usual;
-}
-
-static size_t take_size(void) { return take(2) >> (3 + take(1) % 13); }
-
-/* A power of 10 that is mostly near 1, but may reach 10 to the `limit`. */
-static double take_magnitude(double limit) {
-  double unit = take(2) / 32768.0 - 1;
-  return pow(10, take(1) < 224 ? 2 * unit - 1 : limit * unit);
-}
-
-/* For bulk data, which would use up the fuzzer's bytes. */
-static uint64_t noise_state;
-
-static uint32_t noise(void) {
-  noise_state = noise_state * 6364136223846793005u + 1442695040888963407u;
-  return noise_state >> 32;
-}
-
-static void *blocks[MAX_BLOCKS];
-static size_t block_count;
-
-/* Misaligned by `offset`, full of NaN, and freed by release_from. */
-static uint8_t *allocate(size_t bytes, size_t offset) {
-  CHECK(block_count < MAX_BLOCKS);
-  uint8_t *block = blocks[block_count++] = malloc(bytes + offset);
-  return (uint8_t *)memset(block, 0xff, bytes + offset) + offset;
-}
-
-static void release_from(size_t first) {
-  while (block_count > first) free(blocks[--block_count]);
-}
-
-static bool is_quantized(es_type type) { return type >= ES_INT8; }
 static bool is_top_k(es_op op) { return op == ES_TOP_K || op == ES_LOG_TOP_K; }
 static bool is_gradient(es_op op) { return op == ES_SOFTMAX_GRAD || op == ES_LOG_SOFTMAX_GRAD; }
 static bool is_summary(es_op op) { return op == ES_LOGSUMEXP || op == ES_CROSS_ENTROPY; }
-
-static double decode(es_type type, const uint8_t *data, size_t index) {
-#define DECODE(name, constant, stored_type)                                                        \
-  if (type == constant) {                                                                          \
-    stored_type value;                                                                             \
-    memcpy(&value, data + index * sizeof value, sizeof value);                                     \
-    return es_decode_##name(value);                                                                \
-  }
-  ES_EACH_TYPE(DECODE)
-  abort();
-}
-
-static void encode(es_type type, uint8_t *data, size_t index, float value) {
-#define ENCODE(name, constant, stored_type)                                                        \
-  if (type == constant)                                                                            \
-    memcpy(data + index * sizeof(stored_type), &(stored_type){es_encode_##name(value)},            \
-           sizeof(stored_type));
-  ES_EACH_TYPE(ENCODE)
-}
-
-static es_tensor_info take_tensor(es_type type) {
-  static const int32_t lowest[] = {-128, 0, -32768}, span[] = {256, 256, 65536};
-  size_t kind = is_quantized(type) ? type - ES_INT8 : 0;
-  es_tensor_info info = {.size = mostly(sizeof info), .type = mostly(type)};
-  info.scale = mostly_real(take_magnitude(100));
-  info.zero_point = mostly(lowest[kind] + (int32_t)take(2) % span[kind]);
-  if (take(1) < 216) return info;
-
-  info.channels = 1 + take(1) % MAX_CHANNELS;
-  info.channel_stride = mostly(take_size());
-  double *scales = (double *)allocate(info.channels * sizeof *scales, 0);
-  int32_t *zero_points = (int32_t *)allocate(info.channels * sizeof *zero_points, 0);
-  for (size_t i = 0; i < info.channels; i++) {
-    scales[i] = mostly_real(take_magnitude(100));
-    zero_points[i] = mostly(take(1) % 128);
-  }
-  info.scales = scales;
-  info.zero_points = zero_points;
-  return info;
-}
 
 static es_groups take_groups(size_t length) {
   size_t count = take_size(), entry_size = take(1) % 2 ? 4 : 8;
@@ -131,51 +32,18 @@ static es_groups take_groups(size_t length) {
   return groups;
 }
 
-/* Each of the three dimensions broadcasts, or runs forwards or backwards with any gap. Returns
- * the items that it takes, and sets which is the first. */
-static size_t take_layout(const size_t shape[3], ptrdiff_t strides[3], size_t *start) {
-  *start = 0;
-  size_t items = 1, order = take(1) % 3;
-  for (size_t i = 3; i-- > 0;) {
-    size_t axis = (i + order) % 3, choice = take(1) % 6, last = shape[axis] ? shape[axis] - 1 : 0;
-    ptrdiff_t step = choice == 5 ? 0 : items * (choice == 4 ? 2 : 1);
-    strides[axis] = choice == 3 ? -step : step;
-    *start += choice == 3 ? last * step : 0;
-    items += last * step;
-  }
-  return items;
-}
-
 static es_mask take_mask(size_t shape[3], ptrdiff_t strides[3]) {
   size_t start;
-  const size_t bytes = take_layout(shape, strides, &start);
+  const size_t bytes = take_layout(3, shape, 1, true, strides, &start);
   uint8_t *data = allocate(bytes, 0), density = take(1);
   for (size_t i = 0; i < bytes; i++) data[i] = noise() % 255 < density ? 1 + noise() % 255 : 0;
   shape[1] = mostly(shape[1]);
   return (es_mask){mostly(sizeof(es_mask)), data + start, 3, shape, strides};
 }
 
-/* Ordinary logits, of which a share become special values or the fuzzer's own bytes. */
-static const uint8_t *take_values(es_type type, size_t count, bool plain) {
-  static const float specials[] = {-INFINITY, -INFINITY, INFINITY, NAN, FLT_MAX, -FLT_MAX, 0, 30};
-  uint8_t *data = allocate(count * type_sizes[type], take(1) % 64);
-  float spread = plain ? 1 : take_magnitude(6) * (is_quantized(type) ? 1000 : 30);
-  for (size_t i = 0; i < count; i++) encode(type, data, i, (int32_t)noise() * 0x1p-31f * spread);
-  for (size_t changes = plain || !count ? 0 : take(1) % 16; changes--;) {
-    size_t at = take(2) % count, run = 1 + take_size() * (take(1) > 200), choice = take(1) % 12;
-    uint64_t bits = take(choice < 8 ? 0 : 8);
-    for (; run-- && at < count; at++)
-      if (choice < 8)
-        encode(type, data, at, specials[choice]);
-      else
-        memcpy(data + at * type_sizes[type], &bits, type_sizes[type]);
-  }
-  return data;
-}
-
 static es_mask take_bias(es_type type, const size_t shape[3], ptrdiff_t strides[3]) {
   size_t start;
-  const size_t count = take_layout(shape, strides, &start);
+  const size_t count = take_layout(3, shape, 1, true, strides, &start);
   for (size_t i = 0; i < 3; i++) strides[i] *= (ptrdiff_t)type_sizes[type];
   return (es_mask){0, take_values(type, count, false) + start * type_sizes[type], 3, shape,
                    strides};
@@ -320,6 +188,7 @@ static call take_call(es_groups *groups) {
   d->k = mostly(is_top_k(op) ? take_size() % (length + 1) : 0);
   d->threads = mostly(take(1) % 4);
   d->beta = mostly_real((double[]){1, 1, 1, -1, -1, 0}[take(1) % 6] * take_magnitude(30));
+  d->allows_zero_beta = mostly(1);
 
   es_type input = ES_FLOAT64 + take(1) % (is_gradient(op) ? 4 : 7), output = input;
   if (op <= ES_LOG_SOFTMAX && take(1) % 2) output = ES_FLOAT64 + take(1) % 7;
@@ -355,9 +224,7 @@ static bool count_elements(call *c) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  next_byte = data;
-  end_byte = data + size;
-  noise_state = take(2);
+  start_choices(data, size);
   es_groups groups;
   call c = take_call(&groups);
   const es_descriptor *d = &c.descriptor;
