@@ -18,7 +18,7 @@ from ..core.errors import ArgumentError
 from ..core.quantization import Quantization
 from .conversions import working_type
 from .layers import Layer
-from .sizes import Size, Varying, fixed, stretch
+from .sizes import Size, Varying, fixed, is_single, stretch
 from .tensor_type import TensorType
 
 INT16, UINT16 = as_dtype("int16"), as_dtype("uint16")
@@ -243,13 +243,13 @@ class Order(ArrayLayer):
 def broadcast(shapes: Sequence[Sequence[Size]]) -> tuple[Size, ...]:
     """Where two sizes vary in different ways, that of the fuller shape holds, and the other must be 1 or equal it."""
     rank = max(map(len, shapes))
-    fullest_first = sorted(shapes, key=lambda shape: -sum(size != 1 for size in shape))
+    fullest_first = sorted(shapes, key=lambda shape: -sum(size != 1 and not is_single(size) for size in shape))
     result = []
     for sizes in zip(*[(1,) * (rank - len(shape)) + tuple(shape) for shape in fullest_first]):
         known = {size for size in sizes if size != 1 and not isinstance(size, Varying)}
         if len(known) > 1:
             raise ArgumentError(f"the shapes {[tuple(map(fixed, shape)) for shape in shapes]} do not broadcast")
-        result.append(known.pop() if known else next((size for size in sizes if size != 1), 1))
+        result.append(known.pop() if known else min((size for size in sizes if size != 1), key=is_single, default=1))
     return tuple(result)
 
 

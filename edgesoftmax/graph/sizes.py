@@ -68,6 +68,12 @@ def stretch(size: Varying, start: int, stop: int | None, step: int) -> Varying:
     return Varying.of(Stretch(size, start, stop, step))
 
 
+def is_single(size: Size) -> bool:
+    """Whether it is the size of a slice that takes one entry, unless the axis is too short."""
+    base = size.powers[0][0] if isinstance(size, Varying) else None
+    return isinstance(base, Stretch) and size == Varying.of(base) and base.stop == base.start + 1 != 0
+
+
 def fixed(size: Size) -> int | None:
     return None if isinstance(size, Varying) else size
 

@@ -175,6 +175,13 @@ def test_a_slice_stops_at_the_ends_of_an_axis_whose_size_varies(start, stop, ste
         agree(model, {"x": np.tile(X, (1, 2, 1))[:, :length]}, ["slice", "softmax"], tmp_path)
 
 
+@pytest.mark.parametrize("start", [2, -2])
+@pytest.mark.parametrize("operands", ["one,x", "x,one"])
+def test_a_slice_of_one_entry_broadcasts(start, operands, tmp_path):
+    nodes = [node("Slice", "x,start,stop,axis", "one"), node("Sub", operands, "z"), node("Softmax", "z", "y")]
+    agree(make_model(nodes, (3, None, 10), start=[start], stop=[start + 1], axis=[1]), {"x": X}, None, tmp_path)
+
+
 def test_the_size_of_a_slice_serves_where_its_values_do_not(tmp_path):
     nodes = [
         node("Flatten", "x", "rows", axis=2),
@@ -202,6 +209,14 @@ P = node("Softmax", "x", "p")
 BEYOND_A_HEAD = {
     "concat": make_model([P, node("Concat", "p,x", "y", axis=1)]),
     "concat of a large constant": make_model([P, node("Concat", "c,p", "y", axis=0)], c=np.ones((20, 6, 10), "f")),
+    "a large product of constants": make_model(
+        [node("Mul", "a,b", "c"), node("Add", "x,c", "z"), node("Softmax", "z", "y")],
+        a=np.ones((20, 1, 1, 1), "f"),
+        b=X,
+    ),
+    "a long concat of constants": make_model(
+        [node("Concat", "a,a", "c", axis=0), node("Add", "x,c", "z"), node("Softmax", "z", "y")], a=np.stack([X] * 4)
+    ),
     "cast": make_model([P, node("Mul", "p,c", "z"), node("Cast", "z", "y", to=6)], c=np.float32(100)),
     "blocks": make_model(
         [P, node("QuantizeLinear", "p,s", "y", axis=2, block_size=5)], opset=21, s=np.full((3, 6, 2), 0.01, "f")

@@ -79,7 +79,9 @@ def _concat(node: Node) -> HostArray:
     if not all(isinstance(value, np.ndarray) for value in node.values):
         raise ArgumentError("it may join only constants and shapes")
     parts, axis = [node.small(position) for position in range(len(node.values))], node.attribute("axis")
-    _refuse_large(sum(part.size for part in parts))
+    # A few nodes can double a shape without end, so such a model is not handed on to ONNX Runtime.
+    are_shapes = all(part.ndim == 1 and part.dtype.kind in "iO" for part in parts)
+    _refuse_large(sum(part.size for part in parts), SizeLimitError if are_shapes else ArgumentError)
     with folding():
         return settled(np.concatenate(parts, axis))
 
@@ -114,6 +116,6 @@ def _equal_sizes(left: Size, right: Size) -> bool:
     return left == right
 
 
-def _refuse_large(elements: int) -> None:
+def _refuse_large(elements: int, error: type[ArgumentError] = ArgumentError) -> None:
     if elements > MAX_FOLDED_ELEMENTS:
-        raise SizeLimitError(f"its result is past the limit of {MAX_FOLDED_ELEMENTS} elements")
+        raise error(f"its result is past the limit of {MAX_FOLDED_ELEMENTS} elements")
