@@ -50,7 +50,7 @@ def fuse(graph: Graph, chain: Chain) -> str:
 
 
 def _clears_nans(chain: Chain) -> bool:
-    """The runtime quantizes NaN to the lowest integer, so a pair round the weights is a guard too."""
+    """No integer holds a NaN, so a pair round the weights is a guard too."""
     return any(node.op in ("Where", "QuantizeLinear") for node, _ in chain.after)
 
 

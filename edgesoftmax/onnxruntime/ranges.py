@@ -59,13 +59,15 @@ def score_range_of(graph: Graph, node: Node, gain: float) -> Range:
     """`gain` takes the node's result to the softmax's input.
 
     A pair only rounds what lies within half a step of its range. That counts where a mask has stretched the range, as
-    to [-10000, 0]: every positive score then lies in that half step.
+    to [-10000, 0]: every positive score then lies in that half step. No mask gives a low end of 0, but a ReLU does.
     """
     limits = range_of(graph, node)
     steps = graph.steps(node) if node.op == "QuantizeLinear" else None
     if not steps or steps.scale * abs(gain) <= 1:
         return limits
-    return Range(limits.low - steps.scale / 2, limits.high + steps.scale / 2).then(Range(-_LARGEST, _LARGEST))
+    sign, half = math.copysign(1, gain), steps.scale / 2
+    low, high = limits.times(sign)
+    return Range(low - half if low else 0, high + half).times(sign).then(Range(-_LARGEST, _LARGEST))
 
 
 def weights_limit(graph: Graph, quantize: Node) -> float:

@@ -35,8 +35,9 @@ const char *es_status_message(es_status status) {
     return "the descriptor's inner is 0; it is 1 for the last axis, and an empty tensor has an "
            "outer of 0";
   case ES_ERROR_RULES:
-    return "rules need each low below its high and a softmax_beta from 1e-30 to 1e30, and are for "
-           "attention that excludes no key by causal or a mask";
+    return "rules need each low below its high, a softmax_beta from 1e-30 to 1e30 and a "
+           "weight_high of 0 or from 0.5 to 1, and are for attention that excludes no key by "
+           "causal or a mask";
   default: return "unknown status";
   }
 }

@@ -11,7 +11,7 @@
 #define ES_FIRST_END_es_descriptor isa
 #define ES_FIRST_END_es_tensor_info zero_points
 #define ES_FIRST_END_es_groups epsilon
-#define ES_FIRST_END_es_chain_rules clears_nans
+#define ES_FIRST_END_es_chain_rules weight_high
 #define ES_FIRST_END_es_mask strides
 #define ES_FIRST_END_es_call workspace
 #define ES_FIRST_END_es_operand strides

@@ -135,3 +135,15 @@ def test_a_range_that_a_mask_has_stretched_does_not_cut_off_the_positive_scores(
         ), b.feeds
 
     assert assert_same_meaning(*chain(quantized=True), tmp_path, truth=chain(quantized=False)[0])[1].fused
+
+
+@pytest.mark.parametrize("sign, zero_point", [(1.0, -128), (-1.0, 127)])
+def test_a_relu_in_a_coarse_range_stays_at_zero(sign, zero_point, tmp_path):
+    def chain(rounds):
+        b = Builder(rounds=rounds)
+        q, k, v = qkv(b)
+        return b.model(
+            b.MatMul(b.Softmax(b.Mul(b.inner_pair(b.MatMul(q, k), 4, np.int8(zero_point)), sign)), v)
+        ), b.feeds
+
+    assert assert_same_meaning(*chain(rounds=True), tmp_path, truth=chain(rounds=False)[0])[1].fused

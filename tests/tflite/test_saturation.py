@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import edgesoftmax as es
+from edgesoftmax.tflite import builder
 from tests.tflite.chains import NOT_EQUAL, SELECT_V2, Model, Tensor
 from tests.tflite.support import interpreter, invoke
 from tests.tflite.test_attention import assert_exact, normal
@@ -50,10 +51,22 @@ def test_a_narrow_range_gives_the_interpreters_result(place, queries, decided):
     assert abs(result.astype(int) - alone(m, y)).max() <= 5  # what its rounding of scores and weights comes to
 
 
-def test_weights_that_saturate_are_left(decided):
+@pytest.mark.parametrize("queries", [1, 30])
+def test_the_largest_weight_saturates(queries, decided):
+    def narrow(m, w):
+        return m.requantize(w, (0.55 / 255, -128))
+
+    m, y = attend("int8", lambda m, q, k: m.matmul(q, k), narrow, beta=2.0, queries=queries)
+    (result,), decisions = decided(m, y)
+    assert decisions.startswith("fused")
+    assert_exact(result, m, y)
+    assert abs(result.astype(int) - alone(m, y)).max() <= 8
+
+
+def test_weights_that_saturate_below_a_half_are_left(decided):
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k), lambda m, w: m.requantize(w, (1 / 1024, -128)))
     (result,), decisions = decided(m, y)
-    assert decisions == "not fused: its weights saturate below 1 / taken"
+    assert decisions == "not fused: its weights saturate below 0.5 / taken"
     assert abs(result.astype(int) - alone(m, y)).max() <= 2
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k), lambda m, w: m.requantize(w, ONE))
     assert decided(m, y)[1].startswith("fused")
@@ -81,6 +94,13 @@ def test_a_range_that_a_mask_has_stretched_does_not_cut_scores_off_at_zero(hidde
     assert_exact(result, m, y)
 
 
+def test_a_relu_in_a_coarse_range_stays_at_zero(decided):
+    m, y = attend("int8", lambda m, q, k: m.matmul(q, k, steps=(4.0, -128)))
+    (result,), decisions = decided(m, y)
+    assert decisions.startswith("fused")
+    assert_exact(result, m, y)
+
+
 FILLS = {
     "select": lambda m, s: m.select(m.input(np.tri(30, 12, -1, bool)), s, m.constant(LOWEST)),
     "add": lambda m, s: m.arithmetic("add", s, m.input(np.where(np.tri(30, 12, -1), 0, LOWEST))),
@@ -103,6 +123,19 @@ def test_a_negative_beta(decided):
     (result,), decisions = decided(m, y)
     assert decisions.startswith("fused")
     np.testing.assert_allclose(result, alone(m, y), atol=1e-5)
+
+
+@np.errstate(all="ignore")
+def test_quantized_weights_are_never_nan(decided):
+    def pair(m, w):
+        stored = m.graph.node(builder.QUANTIZE, [w.index], es.TensorInfo(w.value.shape, "int8", 1 / 256, -128))
+        return Tensor(m.graph.node(builder.DEQUANTIZE, [stored], w.info), np.nan_to_num(w.value), w.info)
+
+    bias = np.where(np.tri(30, 12, -1), 0, -np.inf)
+    m, y = attend("float32", lambda m, q, k: m.arithmetic("add", m.matmul(q, k), m.input(bias)), pair)
+    (result,), decisions = decided(m, y)
+    assert decisions.startswith("fused") and np.isfinite(alone(m, y)).all() and not result[:, 0].any()
+    assert_exact(result, m, y)
 
 
 @np.errstate(all="ignore")

@@ -66,9 +66,12 @@ static void add_clamp(walk *w, range limits) {
   limits = scaled(limits, w->to_z);
   w->scores_saturate |= w->has_bias && passes(w->reach, limits);
   /* A mask can stretch a range until one step spans all the scores that matter, and its top is then
-   * often 0. What lies within half a step of that was rounded, and must not be cut off. */
-  if (limits.step * w->softmax_beta > 1)
-    limits.low -= limits.step / 2, limits.high += limits.step / 2;
+   * often 0. What lies within half a step of that was rounded, and must not be cut off. No mask
+   * gives a low end of 0, but a RELU does. */
+  if (limits.step * w->softmax_beta > 1) {
+    if (limits.low) limits.low -= limits.step / 2;
+    limits.high += limits.step / 2;
+  }
   range *clamp = w->has_bias ? &w->scores : &w->products;
   *clamp = clamped(*clamp, limits);
   w->reach = clamped(w->reach, limits);
@@ -99,14 +102,25 @@ static bool mixes_quantizations(const es_graph *graph, const es_operator *select
          !es_are_stored_alike(es_tensor_at(graph, es_input(select, 2)), output);
 }
 
+/* Attention can clamp only a row's largest weight, and no other can pass a half. */
+static bool limit_weights(const es_graph *graph, const es_step *softmax, const es_step *end,
+                          es_chain_rules *rules) {
+  range weights = {0, 1, 0};
+  for (const es_step *step = softmax; step < end; step++) {
+    const range limits = output_range(graph, step->op);
+    if (passes((range){0, 1, 0}, limits)) weights = clamped(weights, limits);
+    if (limits.step) rules->clears_nans = true; /* no integer holds a NaN */
+  }
+  if (weights.high < 1) rules->weight_high = weights.high;
+  return weights.low == 0 && weights.high >= 0.5;
+}
+
 const char *es_find_ranges(const es_graph *graph, es_fusion *fusion) {
   const es_path *path = &fusion->paths[ES_SCORES];
   const es_step *softmax = path->steps, *const end = path->steps + path->size;
   walk w = {unlimited, unlimited, unlimited, 1, fusion->rules.softmax_beta, false, false};
   while (softmax->op->code != TFL_SOFTMAX) softmax++;
-  for (const es_step *step = softmax; step < end; step++)
-    if (passes((range){0, 1, 0}, output_range(graph, step->op)))
-      return "its weights saturate below 1";
+  if (!limit_weights(graph, softmax, end, &fusion->rules)) return "its weights saturate below 0.5";
 
   const es_operator *op = fusion->products[0];
   for (const es_step *step = path->steps;; op = step++->op) {
