@@ -303,17 +303,21 @@ static void note_leaders(const constants *c, const tile *t, const key_block *b,
                          const real *maxima) {
   const vreal limit = v_set(c->rules.weight_high / c->products->unit);
   for (size_t u = 0; u < t->vectors; u++) {
-    const vreal term = v_exp(v_load(maxima + u * LANES) - v_load(t->shifts + u * LANES), c->exp),
+    const vreal maximum = v_load(maxima + u * LANES),
+                term = v_exp(maximum - v_load(t->shifts + u * LANES), c->exp),
                 total = v_load(line_of(t->recent, padded(c->value_depth), u));
-    const vmask passes = v_less(limit * total, term);
-    if (!v_any(passes)) continue;
-    real scores[LANES];
-    v_store(scores, v_select(passes, v_load(maxima + u * LANES), v_set(-INFINITY)));
-    for (size_t i = 0; i < LANES; i++) {
-      leader *best = t->leaders + u * LANES + i;
-      for (size_t j = 0; scores[i] > best->score && j < b->count; j++)
-        if (line_of(b->scores, j, u)[i] == scores[i]) *best = (leader){scores[i], b->first + j};
-    }
+    if (!v_any(v_less(limit * total, term))) continue;
+    vreal found = v_set(-1), key = v_set(0); /* none is found where all are excluded */
+    for (size_t j = 0; j < b->count; j += 4)
+      EACH (i, 4) {
+        found = v_select(v_equal(v_load(line_of(b->scores, j + i, u)), maximum), key, found);
+        key += v_set(1);
+      }
+    real keys[LANES];
+    v_store(keys, found);
+    for (size_t i = 0, lane = u * LANES; i < LANES; i++, lane++)
+      if (keys[i] >= 0 && maxima[lane] > t->leaders[lane].score)
+        t->leaders[lane] = (leader){maxima[lane], b->first + (size_t)keys[i]};
   }
 }
 
