@@ -44,7 +44,7 @@ def check_outputs(outputs: Iterable[tuple[FileName, Kind]], inputs: Iterable[Fil
     for output, kind in outputs:
         refuse_folder(output)
         path = Path(output)
-        if not is_standard_output(path) and not path.parent.is_dir():
+        if not is_stream(path) and not path.parent.is_dir():
             raise FileNotFoundError(errno.ENOENT, f"there is no folder {path.parent}", os.fspath(output))
         if path.exists() and any(map(path.samefile, originals)):
             raise ArgumentError(f"{path} is an input, which is never changed; give the output another name")

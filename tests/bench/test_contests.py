@@ -79,7 +79,7 @@ def test_a_class_is_the_geometric_mean_against_each_case_s_fastest_peer():
 def test_calls_are_interleaved():
     order = []
     best_times({name: partial(order.append, name) for name in "ab"}, Effort(rounds=3, seconds_per_batch=0))
-    assert "".join(order).endswith("aabb" * 3)
+    assert "".join(order).endswith("aabb" + "bbaa" + "aabb")
 
 
 def test_awkward_logits_are_what_they_claim():
