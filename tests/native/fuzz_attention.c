@@ -74,6 +74,7 @@ static void take_call(call *c) {
   take_range(&c->rules.score_low, &c->rules.score_high);
   c->rules.softmax_beta = mostly_real(take(1) % 2 ? 1 : 10 * take_magnitude(30));
   c->rules.clears_nans = take(1) % 2;
+  c->rules.weight_high = mostly_real(take(1) % 2 ? 0.5 + take(1) / 510.0 : 0);
 }
 
 static void take_data(call *c, size_t which, const size_t shape[RANK]) {
@@ -125,7 +126,7 @@ static double finite_size(double x) { return isfinite(x) ? fabs(x) : 0; }
 static double find_weights(const call *c, size_t batch, size_t head, size_t query,
                            double *weights) {
   const es_descriptor *d = &c->descriptor;
-  const es_chain_rules none = {0, -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0};
+  const es_chain_rules none = {0, -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0, 0};
   const es_chain_rules *r = d->rules ? d->rules : &none;
   const tensor *q = &c->of[Q], *k = &c->of[K], *bias = &c->of[BIAS], *mask = &c->of[MASK];
   const size_t keys = k->shape[2], key_head = head / (q->shape[1] / k->shape[1]);
@@ -152,6 +153,8 @@ static double find_weights(const call *c, size_t batch, size_t head, size_t quer
     total += weights[key] = exp(r->softmax_beta * (weights[key] - maximum));
   for (size_t key = 0; key < keys; key++)
     weights[key] = isnan(total) && r->clears_nans ? 0 : total ? weights[key] / total : 0;
+  for (size_t key = 0; r->weight_high && key < keys; key++)
+    weights[key] = clamp(weights[key], 0, r->weight_high);
   return largest * fmax(r->softmax_beta, 1) < 1e30 ? largest * r->softmax_beta : NAN;
 }
 
