@@ -19,7 +19,7 @@ from edgesoftmax.cli import main
 from edgesoftmax.tflite.builder import softmax_model
 from tests.support.shared import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^(?: *<!-- needs: ([^\n]*) -->\n+)? *```python\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 
 
