@@ -55,21 +55,6 @@ def range_of(graph: Graph, node: Node) -> Range:
     return Range(lowest, lowest + count - 1).times(steps.scale)
 
 
-def score_range_of(graph: Graph, node: Node, gain: float) -> Range:
-    """`gain` takes the node's result to the softmax's input.
-
-    A pair only rounds what lies within half a step of its range. That counts where a mask has stretched the range, as
-    to [-10000, 0]: every positive score then lies in that half step. No mask gives a low end of 0, but a ReLU does.
-    """
-    limits = range_of(graph, node)
-    steps = graph.steps(node) if node.op == "QuantizeLinear" else None
-    if not steps or steps.scale * abs(gain) <= 1:
-        return limits
-    sign, half = math.copysign(1, gain), steps.scale / 2
-    low, high = limits.times(sign)
-    return Range(low - half if low else 0, high + half).times(sign).then(Range(-_LARGEST, _LARGEST))
-
-
 def weights_limit(graph: Graph, quantize: Node) -> float:
     """Attention can clamp only a row's largest weight. One step short of 1, as at 1/256, is only rounding."""
     steps, high = graph.steps(quantize), range_of(graph, quantize).high

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from .chains import ADDENDS, CLIPS, MAX_LINKS, SCALES, Link, NotFused, changes_nothing, factor_of
 from .graph import Graph, Node
-from .ranges import UNLIMITED, Range, score_range_of
+from .ranges import UNLIMITED, Range, range_of
 
 
 class Scores:
@@ -26,14 +25,13 @@ class Scores:
         """Those that compute the bias and the mask."""
         self.operands: list[str] = []
         """The model's tensors that the bias and the mask come from."""
-        factors = [factor_of(graph, link) or 1 for link in links]
-        for index, link in enumerate(links):
+        for link in links:
             if link.node.op in SCALES:
-                self._scale(link, factors[index])
+                self._scale(link, factor_of(graph, link) or 1)
             elif link.node.op in ADDENDS:
                 self._add(link)
             elif link.node.op in (*CLIPS, "QuantizeLinear"):
-                self._clamp(score_range_of(graph, link.node, math.prod(factors[index:])))
+                self._clamp(range_of(graph, link.node))
 
     def attributes(self) -> dict[str, Any]:
         if not 1e-29 <= abs(self._beta) <= 1e29:

@@ -121,11 +121,14 @@ def test_a_quantized_block_is_fused_and_no_further_from_the_float_one(activation
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-@pytest.mark.parametrize("limits", [("", 2.0), (-5.1, 5.1), (-80.0, 8.0), (0.0, ""), None])
-def test_a_clip_that_the_quantizer_folds_into_a_range_is_kept(limits, symmetric, tmp_path):
+@pytest.mark.parametrize("fill", [0, -300, -1e4])
+@pytest.mark.parametrize("limits", [("", 2.0), (-5.1, 5.1), (-80.0, 8.0), (0.0, ""), ("", 1e3), None])
+def test_a_clip_that_the_quantizer_folds_into_a_range_is_kept(limits, fill, symmetric, tmp_path):
     b = Builder()
     q, k, v = (b.input(2 * normal(*shape, seed=i)) for i, shape in enumerate([(2, 64, 16), (2, 16, 64), (2, 64, 16)]))
     scores = b.Mul(b.MatMul(q, k), 0.25)
+    if fill:  # a mask makes the range coarse
+        scores = b.Add(scores, b.input(np.where(np.arange(64) < 50, 0, fill).astype("f")))
     exact = b.model(b.MatMul(b.Softmax(b.Clip(scores, *limits) if limits else b.Relu(scores)), v))
     exact.graph.output[0].type.CopyFrom(exact.graph.input[0].type)
     onnx.save(exact, tmp_path / "exact.onnx")

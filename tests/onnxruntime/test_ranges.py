@@ -124,17 +124,15 @@ def test_the_pairs_round_the_operands_and_the_result_still_saturate(second, tmp_
     assert report.fused and run(target, b.feeds)[0].max() == pytest.approx(0.127, abs=0.001)
 
 
-@pytest.mark.parametrize("fill", [-1e4, -1e9, LOWEST])
-def test_a_range_that_a_mask_has_stretched_does_not_cut_off_the_positive_scores(fill, tmp_path):
-    def chain(quantized):
-        b = Builder()
+@pytest.mark.parametrize("fill", [-1e4, -1e9, LOWEST / 2])
+def test_a_range_that_a_mask_has_stretched_is_kept(fill, tmp_path):
+    def chain(rounds):
+        b = Builder(rounds=rounds)
         q, k, v = qkv(b)
         scores = b.Add(b.MatMul(q, k), b.input(np.where(np.arange(24) < 17, 0, fill).astype("f")))
-        return b.model(
-            b.MatMul(b.Softmax(b.rounded(scores, -fill / 255, np.int8(127)) if quantized else scores), v)
-        ), b.feeds
+        return b.model(b.MatMul(b.Softmax(b.inner_pair(scores, -fill / 255, np.int8(127))), v)), b.feeds
 
-    assert assert_same_meaning(*chain(quantized=True), tmp_path, truth=chain(quantized=False)[0])[1].fused
+    assert assert_same_meaning(*chain(rounds=True), tmp_path, truth=chain(rounds=False)[0])[1].fused
 
 
 @pytest.mark.parametrize("sign, zero_point", [(1.0, -128), (-1.0, 127)])

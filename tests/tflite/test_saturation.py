@@ -82,13 +82,12 @@ def test_a_select_between_two_quantizations_is_left(decided):
 
 
 @pytest.mark.parametrize("hidden", [-1e4, -1e9])
-def test_a_range_that_a_mask_has_stretched_does_not_cut_scores_off_at_zero(hidden, decided):
-    """There the model rounds each score to 0. That is rounding, and fusing drops it."""
+def test_a_range_that_a_mask_has_stretched_is_kept(hidden, decided):
     m, keep = Model("int8"), np.arange(12) < 9
     products = m.matmul(m.input(normal(2, 30, 8)), m.input(normal(2, 8, 12)))
     mask = m.input(np.where(keep, 0, hidden))
     scores = m.arithmetic("add", products, mask, steps=(-hidden / 255, 127))
-    y = m.matmul(m.softmax(scores._replace(value=products.value + mask.value)), m.input(normal(2, 12, 8)))
+    y = m.matmul(m.softmax(scores), m.input(normal(2, 12, 8)))
     (result,), decisions = decided(m, y)
     assert decisions.startswith("fused")
     assert_exact(result, m, y)

@@ -64,14 +64,9 @@ typedef struct walk {
 
 static void add_clamp(walk *w, range limits) {
   limits = scaled(limits, w->to_z);
+  /* A step that a mask has stretched may hide a clip, so there nothing passes for rounding. */
+  if (limits.step * w->softmax_beta > 1) limits.step = 0;
   w->scores_saturate |= w->has_bias && passes(w->reach, limits);
-  /* A mask can stretch a range until one step spans all the scores that matter, and its top is then
-   * often 0. What lies within half a step of that was rounded, and must not be cut off. No mask
-   * gives a low end of 0, but a RELU does. */
-  if (limits.step * w->softmax_beta > 1) {
-    if (limits.low) limits.low -= limits.step / 2;
-    limits.high += limits.step / 2;
-  }
   range *clamp = w->has_bias ? &w->scores : &w->products;
   *clamp = clamped(*clamp, limits);
   w->reach = clamped(w->reach, limits);
