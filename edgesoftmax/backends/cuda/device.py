@@ -16,6 +16,7 @@ from .array import DeviceArray, allocate, copier, transfer
 from .dlpack import Elements
 from .library import current_device
 from .memory import LEGACY_STREAM, Memory, Stream, as_stream
+from .producers import record_stream
 
 # PyTorch uses these streams again whenever it frees such a tensor, so none may be destroyed.
 _announced_streams: dict[int, Stream] = {}
@@ -75,17 +76,13 @@ class CudaDevice:
 
 
 def _announce_use(array: Array, stream: Stream) -> None:
-    """PyTorch reuses a dropped tensor's memory at once, unless it knows of work on another stream.
-
-    It can resize only the memory that it allocated, and one of its allocators asserts if it hears of any other.
-    """
-    if hasattr(array, "record_stream") and array.untyped_storage().resizable():
+    if hasattr(array, "record_stream"):
         import torch  # already loaded
 
         if not isinstance(stream.owner, int):
             _announced_streams.setdefault(stream.handle, stream)
         is_default = stream.handle == LEGACY_STREAM
-        array.record_stream(torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream.handle))
+        record_stream(array, torch.cuda.default_stream() if is_default else torch.cuda.ExternalStream(stream.handle))
 
 
 def _places(elements: Elements) -> tuple[Any, ...]:

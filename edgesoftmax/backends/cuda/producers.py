@@ -44,13 +44,25 @@ def _find_tensors(torch: Any, tensors: Sequence[Any]) -> Found:
     except RuntimeError:  # it has no memory of its own, as a sparse tensor
         return None
     # Triton asks in the same way: torch.cuda.current_stream takes as long as torch.softmax.
-    return device, _stream_of(torch._C._cuda_getCurrentRawStream(device)), addresses, tuple(kinds)
+    ours, theirs = _current_streams(device, torch._C._cuda_getCurrentRawStream(device))
+    for tensor in tensors:
+        record_stream(tensor, theirs)
+    return device, ours, addresses, tuple(kinds)
 
 
 @lru_cache
-def _stream_of(handle: int) -> Stream:
-    """PyTorch never destroys a stream."""
-    return Stream(handle or LEGACY_STREAM)
+def _current_streams(device: int, handle: int) -> tuple[Stream, Any]:
+    """The current stream, which has that handle, as we and PyTorch hold it. PyTorch never destroys one."""
+    return Stream(handle or LEGACY_STREAM), sys.modules["torch"].cuda.current_stream(device)
+
+
+def record_stream(tensor: Any, stream: Any) -> None:
+    """PyTorch reuses a dropped tensor's memory at once, unless it knows of work on another stream.
+
+    It can resize only the memory that it allocated, and one of its allocators asserts if it hears of any other.
+    """
+    if tensor.untyped_storage().resizable():
+        tensor.record_stream(stream)
 
 
 def _find_arrays(cupy: Any, arrays: Sequence[Any]) -> Found:

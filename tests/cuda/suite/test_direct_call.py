@@ -78,3 +78,13 @@ def test_bad_calls_get_the_general_errors(tensors):
     ]:
         with pytest.raises(es.ArgumentError, match=message):
             call()
+
+
+def test_pytorch_hears_of_the_stream(tensors, monkeypatch):
+    import torch
+
+    x, out, heard = tensors(4, 8), tensors(4, 8), []
+    monkeypatch.delattr(plan, "steps_on_device")
+    monkeypatch.setattr(torch.Tensor, "record_stream", lambda *both: heard.append((id(both[0]), both[1].cuda_stream)))
+    es.softmax(x, out=out)
+    assert heard == [(id(each), torch.cuda.current_stream().cuda_stream) for each in (x, out)]
