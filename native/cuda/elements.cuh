@@ -74,8 +74,6 @@ public:
 
   ES_DEVICE bool is_kept(int i) const { return kept >> i & 1; }
 
-  ES_DEVICE bool is_whole(int pack) const { return of_pack(kept, pack) == (1 << WIDTH) - 1; }
-
   // From one of the thread's packs to the next, along the row.
   ES_DEVICE int position_step() const { return params.layout.lanes * WIDTH; }
 
@@ -132,7 +130,9 @@ public:
       if (aligned && wanted == first(WIDTH)) {
         store_words(to, packs[pack].words);
       } else if (wanted) {
-        store_part(to, packs[pack], wanted, aligned);
+#pragma unroll
+        for (int i = 0; i < WIDTH; ++i)
+          if (wanted >> i & 1) to[i] = packs[pack].get(i);
       }
     }
   }
@@ -140,22 +140,6 @@ public:
 private:
   const Parameters &params;
   int64_t offset; // of the first pack, in elements from the tensor's start
-
-  // Each store is a request to the second-level cache, so whole words go together.
-  template <class Codec>
-  static ES_DEVICE void store_part(typename Codec::Bits *to, const Pack<Codec, WIDTH> &pack,
-                                   uint32_t wanted, bool aligned) {
-    constexpr int PER_WORD = WIDTH == 1 ? 1 : Pack<Codec, WIDTH>::PER_WORD;
-#pragma unroll
-    for (int i = 0; i < WIDTH; ++i) {
-      const uint32_t of_word = ((1 << PER_WORD) - 1) << i / PER_WORD * PER_WORD;
-      if (PER_WORD > 1 && aligned && (wanted & of_word) == of_word) {
-        if (i % PER_WORD == 0) store_words(to + i, {pack.words[i / PER_WORD]});
-      } else if (wanted >> i & 1) {
-        to[i] = pack.get(i);
-      }
-    }
-  }
 
   // Forgotten, or its multiples would stay in registers from the load to the store.
   ES_DEVICE int64_t pack_step() const {

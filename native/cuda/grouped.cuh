@@ -14,56 +14,27 @@
 namespace es {
 
 constexpr int RUN = 16;
-constexpr int FINISHED = 4; // results of one thread, so that it has several loads in flight
 constexpr uint32_t NO_RANK = ~0u;
-
-// Summaries in memory. Shuffled positions read the table at random, so an entry is one load, and is
-// small enough that the table may stay in the second-level cache.
-template <bool HAS_GRADIENT> struct Stored;
-
-template <> struct alignas(8) Stored<false> {
-  float maximum, rest;
-
-  static ES_DEVICE Stored of(Summary summary) { return {summary.maximum, summary.rest}; }
-  ES_DEVICE Summary summary() const { return {maximum, rest, 0.0f}; }
-};
-
-template <> struct alignas(16) Stored<true> {
-  Summary whole;
-  float unused;
-
-  static ES_DEVICE Stored of(Summary summary) { return {summary, 0.0f}; }
-  ES_DEVICE Summary summary() const { return whole; }
-};
-
-template <bool HAS_GRADIENT> ES_DEVICE Summary read(const void *stored, int64_t at) {
-  const Stored<HAS_GRADIENT> entry = static_cast<const Stored<HAS_GRADIENT> *>(stored)[at];
-  return entry.summary();
-}
-
-template <bool HAS_GRADIENT> ES_DEVICE void write(void *stored, int64_t at, Summary summary) {
-  static_cast<Stored<HAS_GRADIENT> *>(stored)[at] = Stored<HAS_GRADIENT>::of(summary);
-}
 
 struct Grouped {
   Parameters params;
   es_cuda_groups groups;
-  void *table; // outer x present x inner
+  Summary *table; // outer x present x inner
   int64_t outer, group_count;
   // A level has `count` items, each standing for `span` positions, and one carry for each run.
   int64_t count, span, runs;
-  const void *items;
-  void *carries;
+  const Summary *items;
+  Summary *carries;
 };
 
 // A thread's place in outer x `middle` x inner.
 struct Cell {
   int64_t outer, middle, column;
 
-  ES_DEVICE Cell(const Parameters &params, uint64_t size, uint64_t number = thread_in_grid()) {
-    const uint64_t inner = params.inner, line = inner == 1 ? number : number / inner;
-    column = number - line * inner;
-    outer = line < size ? 0 : line / size;
+  ES_DEVICE Cell(const Parameters &params, uint64_t size) {
+    const uint64_t thread = thread_in_grid(), line = thread / static_cast<uint64_t>(params.inner);
+    column = thread - line * params.inner;
+    outer = line / size;
     middle = line - outer * size;
   }
 
@@ -78,7 +49,6 @@ ES_DEVICE uint32_t position_at(const es_cuda_groups &groups, int64_t place) {
 }
 
 // Each element of the run as a row of its own. Past the end, the last comes again.
-template <bool HAS_GRADIENT>
 ES_DEVICE void load_elements(const Grouped &job, const Cell &cell, Summary (&items)[RUN]) {
   const Parameters &params = job.params;
   int64_t offsets[RUN];
@@ -92,7 +62,7 @@ ES_DEVICE void load_elements(const Grouped &job, const Cell &cell, Summary (&ite
 #pragma unroll
     for (int i = 0; i < RUN; ++i) {
       items[i].maximum = value_at<Codec>(params, params.input, offsets[i]);
-      constexpr bool has_gradient = HAS_GRADIENT && !IS_BYTE<Codec>;
+      const bool has_gradient = !IS_BYTE<Codec> && params.gradient.data;
       items[i].weighted =
           has_gradient ? value_at<Codec>(params, params.gradient, offsets[i]) : 0.0f;
     }
@@ -104,14 +74,16 @@ ES_DEVICE void load_elements(const Grouped &job, const Cell &cell, Summary (&ite
   }
 }
 
-template <bool FIRST_LEVEL, bool HAS_GRADIENT>
+template <bool FIRST_LEVEL>
 __global__ void __launch_bounds__(USUAL_THREADS)
     summarize_groups(const __grid_constant__ Grouped job) {
   const Parameters &params = job.params;
   const Cell cell(params, job.runs);
   if (cell.outer >= job.outer) return;
   const int64_t first = cell.middle * RUN;
-  const auto entry = [&](uint32_t rank) { return cell.offset(params, job.groups.present, rank); };
+  const auto entry = [&](uint32_t rank) -> Summary & {
+    return job.table[cell.offset(params, job.groups.present, rank)];
+  };
 
   // An item belongs to the group of its last position.
   uint32_t ranks[RUN + 1];
@@ -125,14 +97,12 @@ __global__ void __launch_bounds__(USUAL_THREADS)
 
   Summary items[RUN], earlier[RUN];
   float maxima[RUN];
-  if constexpr (FIRST_LEVEL) load_elements<HAS_GRADIENT>(job, cell, items);
+  if constexpr (FIRST_LEVEL) load_elements(job, cell, items);
 #pragma unroll
   for (int i = 0; i < RUN; ++i) {
     if constexpr (!FIRST_LEVEL)
-      items[i] = read<HAS_GRADIENT>(
-          job.items, cell.offset(params, job.count, lesser(first + i, job.count - 1)));
-    earlier[i] = !FIRST_LEVEL && ends_at(i) ? read<HAS_GRADIENT>(job.table, entry(ranks[i]))
-                                            : empty_summary();
+      items[i] = job.items[cell.offset(params, job.count, lesser(first + i, job.count - 1))];
+    earlier[i] = !FIRST_LEVEL && ends_at(i) ? entry(ranks[i]) : empty_summary();
     maxima[i] = fmaxf(items[i].maximum, earlier[i].maximum);
     if (i > 0 && !ends_at(i - 1)) maxima[i] = fmaxf(maxima[i], maxima[i - 1]);
   }
@@ -148,53 +118,27 @@ __global__ void __launch_bounds__(USUAL_THREADS)
     group.add(params, items[i]);
     if (!ends_at(i)) continue;
     if (!FIRST_LEVEL) group.add(params, earlier[i]);
-    write<HAS_GRADIENT>(job.table, entry(ranks[i]), group.summary());
+    entry(ranks[i]) = group.summary();
   }
   const bool goes_on = !ends_at(RUN - 1) && ranks[RUN] != NO_RANK;
-  write<HAS_GRADIENT>(job.carries, thread_in_grid(), goes_on ? group.summary() : empty_summary());
+  job.carries[thread_in_grid()] = goes_on ? group.summary() : empty_summary();
 }
 
 template <class Finisher>
 __global__ void __launch_bounds__(USUAL_THREADS)
     finish_groups(const __grid_constant__ Grouped job) {
   const Parameters &params = job.params;
-  constexpr bool HAS_GRADIENT = Finisher::HAS_GRADIENT;
-  const int64_t first = int64_t{blockIdx.x} * (FINISHED * USUAL_THREADS) + threadIdx.x;
-  const auto offset = [&](int i) { return lesser(first + i * USUAL_THREADS, params.size - 1); };
-  const auto is_inside = [&](int i) { return first + i * USUAL_THREADS < params.size; };
-  float values[FINISHED] = {}, gradients[FINISHED] = {};
-  with_codec(params.input.type, [&](auto codec) {
-#pragma unroll
-    for (int i = 0; i < FINISHED; ++i) {
-      if (is_inside(i)) values[i] = value_at<decltype(codec)>(params, params.input, offset(i));
-      if (is_inside(i) && HAS_GRADIENT)
-        gradients[i] = value_at<decltype(codec)>(params, params.gradient, offset(i));
-    }
-  });
-  uint32_t ranks[FINISHED];
-  int64_t entries[FINISHED];
-#pragma unroll
-  for (int i = 0; i < FINISHED; ++i) {
-    const Cell cell(params, params.length, offset(i));
-    ranks[i] = words_at(job.groups.ranks)[cell.middle];
-    entries[i] = cell.offset(params, job.groups.present, 0);
-  }
-  Summary groups[FINISHED];
-#pragma unroll
-  for (int i = 0; i < FINISHED; ++i)
-    groups[i] = read<HAS_GRADIENT>(job.table, entries[i] + ranks[i] * params.inner);
-#pragma unroll
-  for (int i = 0; i < FINISHED; ++i) {
-    groups[i].rest += params.epsilon;
-    const Difference difference =
-        difference_of(params, oriented(params, values[i]), groups[i].maximum);
-    values[i] = Finisher(params, groups[i])(difference, gradients[i]);
-  }
+  const Cell cell(params, params.length);
+  if (cell.outer >= job.outer) return;
+  const int64_t offset = thread_in_grid();
+  const uint32_t rank = words_at(job.groups.ranks)[cell.middle];
+  const float logit = oriented(params, value_at(params, params.input, offset));
+  const float dy = Finisher::HAS_GRADIENT ? value_at(params, params.gradient, offset) : 0.0f;
+  Summary group = job.table[cell.offset(params, job.groups.present, rank)];
+  group.rest += params.epsilon;
+  const float result = Finisher(params, group)(difference_of(params, logit, group.maximum), dy);
   with_codec(params.output.type, [&](auto codec) {
-    auto *results = bits_of<decltype(codec)>(params.output);
-#pragma unroll
-    for (int i = 0; i < FINISHED; ++i)
-      if (is_inside(i)) results[offset(i)] = codec.encode(values[i]) ^ params.output.signs;
+    bits_of<decltype(codec)>(params.output)[offset] = codec.encode(result) ^ params.output.signs;
   });
 }
 
@@ -216,7 +160,7 @@ __global__ void __launch_bounds__(USUAL_THREADS)
   at.along = id_at(groups, at.place(groups));
   const int64_t position = at.position(groups, job.group_count / (groups.length / groups.line));
   static_cast<float *>(params.output.data)[cell.offset(params, job.group_count, position)] =
-      logsumexp(params, read<false>(job.table, cell.offset(params, groups.present, *rank)));
+      logsumexp(params, job.table[cell.offset(params, groups.present, *rank)]);
 }
 
 using GroupedKernel = void (*)(Grouped);
@@ -232,17 +176,10 @@ inline GroupedKernel grouped_finisher(es_op op) {
   }
 }
 
-inline GroupedKernel grouped_level(const Parameters &params, bool is_first) {
-  if (params.gradient.type)
-    return is_first ? summarize_groups<true, true> : summarize_groups<false, true>;
-  return is_first ? summarize_groups<true, false> : summarize_groups<false, false>;
-}
-
 inline cudaError_t plan_grouped(const es_cuda_plan &plan) {
   const GroupedKernel finisher = grouped_finisher(plan.params.op);
   if (!finisher) return cudaErrorInvalidValue;
-  return load(grouped_level(plan.params, true), grouped_level(plan.params, false), clear_logsumexps,
-              finisher);
+  return load(summarize_groups<true>, summarize_groups<false>, clear_logsumexps, finisher);
 }
 
 class GroupedRun {
@@ -253,20 +190,16 @@ public:
     job.groups = groups;
     job.outer = params.rows / params.inner;
     job.group_count = plan.group_count;
-    const int64_t size = params.gradient.type ? sizeof(Stored<true>) : sizeof(Stored<false>);
-    const auto take = [&](int64_t count) {
-      return workspace->take<char>(params.rows * count * size);
-    };
-    job.table = take(groups.present);
-    job.carries = take(divide_up(params.length, RUN));
-    spare = take(divide_up(params.length, RUN * RUN));
+    job.table = workspace->take<Summary>(params.rows * groups.present);
+    job.carries = workspace->take<Summary>(params.rows * divide_up(params.length, RUN));
+    spare = workspace->take<Summary>(params.rows * divide_up(params.length, RUN * RUN));
   }
 
   cudaError_t queue(uintptr_t stream) {
     const Parameters &params = job.params;
     for (job.count = params.length, job.span = 1;; job.count = job.runs, job.span *= RUN) {
       job.runs = divide_up(job.count, RUN);
-      const GroupedKernel level = grouped_level(params, job.span == 1);
+      const GroupedKernel level = job.span == 1 ? summarize_groups<true> : summarize_groups<false>;
       ES_TRY(launch(level, one_thread_each(params.rows * job.runs), stream, job));
       if (job.runs == 1) break;
       job.items = job.carries;
@@ -274,13 +207,12 @@ public:
     }
     if (params.op == ES_LOGSUMEXP)
       ES_TRY(launch(clear_logsumexps, one_thread_each(params.rows * job.group_count), stream, job));
-    const int64_t threads = divide_up(params.size, params.op == ES_LOGSUMEXP ? 1 : FINISHED);
-    return launch(grouped_finisher(params.op), one_thread_each(threads), stream, job);
+    return launch(grouped_finisher(params.op), one_thread_each(params.size), stream, job);
   }
 
 private:
   Grouped job = {};
-  void *spare;
+  Summary *spare;
 };
 
 } // namespace es

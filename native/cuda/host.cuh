@@ -58,14 +58,12 @@ template <class T> cudaError_t fetch(T *to, const T *from, size_t count, uintptr
 
 // Deals out a call's scratch memory. From the address 0, it only finds the size.
 struct Workspace {
-  static constexpr int ALIGNMENT = 16; // the widest access
-
   uintptr_t address;
   size_t size = 0;
 
   template <class T> T *take(int64_t count) {
     const uintptr_t start = address + size;
-    size += divide_up(count * sizeof(T), ALIGNMENT) * ALIGNMENT;
+    size += divide_up(count * sizeof(T), sizeof(uint64_t)) * sizeof(uint64_t);
     return reinterpret_cast<T *>(start);
   }
 };

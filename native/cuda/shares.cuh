@@ -47,27 +47,14 @@ public:
   template <class Visit> ES_DEVICE void each(float shift, Visit visit) {
     forget_decoded();
     const auto differences = differences_from(shift);
-    if constexpr (IS_BYTE<Codec>) {
-      // A byte has no -inf to stand in a gap. The votes keep a warp from running both loops.
-      const bool has_gaps = any_in_warp(elements.has_gaps());
-#pragma unroll
-      for (int pack = 0; pack < PACKS; ++pack) {
-        if (pack > 0 && pack >= params.layout.packs) break;
-        if (has_gaps && any_in_warp(!elements.is_whole(pack))) {
-#pragma unroll
-          for (int i = pack * WIDTH; i < (pack + 1) * WIDTH; ++i) {
-            Difference difference = differences(i);
-            if (!elements.is_kept(i)) difference = {-INFINITY, -INFINITY};
-            visit(i, difference, 0.0f);
-          }
-        } else {
-#pragma unroll
-          for (int i = pack * WIDTH; i < (pack + 1) * WIDTH; ++i) visit(i, differences(i), 0.0f);
-        }
-      }
-    } else {
+    // A byte has no -inf to stand in a gap. The vote keeps a warp from running both loops.
+    if (IS_BYTE<Codec> && any_in_warp(elements.has_gaps()))
+      elements.each([&](int i) {
+        const Difference difference = differences(i); // here, so that the choice needs no branch
+        visit(i, elements.is_kept(i) ? difference : Difference{-INFINITY, -INFINITY}, 0.0f);
+      });
+    else
       elements.each([&](int i) { visit(i, differences(i), 0.0f); });
-    }
   }
 
   template <class Finisher> ES_DEVICE void write(float shift, const Finisher &finish) {
@@ -109,7 +96,7 @@ private:
   ES_DEVICE void fill_gaps(uint32_t filler) {
 #pragma unroll
     for (int pack = 0; pack < PACKS; ++pack)
-      if (!elements.is_whole(pack)) packs[pack].keep(elements.of_pack(elements.kept, pack), filler);
+      packs[pack].keep(elements.of_pack(elements.kept, pack), filler);
   }
 
   ES_DEVICE void forget_decoded() {

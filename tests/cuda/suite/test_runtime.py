@@ -307,7 +307,7 @@ def test_the_threads_of_a_launch_do_not_depend_on_the_sizes_of_groups(gpu):
         threads.value = 0
         step()
         counts.append(threads.value)
-    assert counts[0] == counts[1] > 5000 * (1 / 4 + 1 / 16)
+    assert counts[0] == counts[1] > 5000 * (1 + 1 / 16)
 
 
 def test_groups_are_not_freed_under_another_stream_nor_read_on_another_device(gpu):
