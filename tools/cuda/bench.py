@@ -129,6 +129,7 @@ def main() -> int:
                 results.append(measure(job, tensor_bytes, args.compile))
                 print(results[-1])
                 gc.collect()
+                torch.cuda.empty_cache()  # our own results come from another pool
                 gc.freeze()  # or each collection would walk all of PyTorch
     if args.json:
         args.json.write_text(json.dumps({"setting": setting, "results": list(map(asdict, results))}), encoding="utf-8")

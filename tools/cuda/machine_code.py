@@ -16,7 +16,9 @@ from pathlib import Path
 
 # For each codec: the values of a thread's share, and the bytes of one.
 SHARES = {"Float32": (32, 4), "Float16": (64, 2), "BFloat16": (64, 2), "Byte": (128, 1)}
-FINISHERS = ("Softmax", "LogSoftmax")
+# A row of the table: its name, its codec, and its finishers of softmax and log-softmax.
+ROWS = [(codec, codec, ("Softmax", "LogSoftmax")) for codec in SHARES]
+ROWS.append(("coarse", "Byte", ("Softmax", "CoarseLogSoftmax")))
 BUDGET_FOR_A_BYTE = 20  # what an H100 can issue while it copies one; an estimate from its data sheet
 
 WORK = re.compile(r"MUFU\.EX2|FMNMX|VIMNMX3?\.U16|FFMA|(LDG|STG)\.E\.128|SHFL")
@@ -65,10 +67,9 @@ def main() -> int:
         f"{name} is atomic" for name, code in found.items() if re.search(r"\b(ATOM|RED)", " ".join(code.values()))
     ]
     print(f"{'':10}{'softmax':>12}{'log-softmax':>12}{'budget':>12}")
-    for codec, (values, size) in SHARES.items():
-        counts = []
-        for finisher in FINISHERS:
-            finisher = "CoarseLogSoftmax" if (codec, finisher) == ("Byte", "LogSoftmax") else finisher
+    for row, codec, finishers in ROWS:
+        (values, size), counts = SHARES[codec], []
+        for finisher in finishers:
             (code,) = (
                 code for name, code in found.items() if re.search(rf"PackedShare.*\d{codec}E.*\d{finisher}E", name)
             )
@@ -80,7 +81,7 @@ def main() -> int:
                 faults.append(f"{finisher} of {codec} lost its 16-byte accesses")
             if counts[-1] > BUDGET_FOR_A_BYTE * size:
                 faults.append(f"{finisher} of {codec} is over its budget")
-        print(f"{codec:10}{counts[0]:12.1f}{counts[1]:12.1f}{BUDGET_FOR_A_BYTE * size:12}")
+        print(f"{row:10}{counts[0]:12.1f}{counts[1]:12.1f}{BUDGET_FOR_A_BYTE * size:12}")
     print(*faults, sep="\n", end="\n" * bool(faults))
     return bool(faults)
 
