@@ -26,7 +26,7 @@ def fuse(graph: Graph, chain: Chain) -> str:
     weight_high = min((weights_limit(graph, node) for node, _ in chain.after if node.op == "QuantizeLinear"), default=1)
 
     nodes, inputs = list(scores.nodes), []
-    attributes = scores.attributes() | ({"clears_nans": 1} if _clears_nans(chain) else {})
+    attributes = scores.attributes() | ({"clears_nans": 1} if _is_guarded(chain) else {})
     attributes |= {"weight_high": weight_high} if weight_high < 1 else {}
     for name, operand in operands.items():
         own = operand.nodes(graph)
@@ -49,7 +49,7 @@ def fuse(graph: Graph, chain: Chain) -> str:
     return f"{' and '.join(dict.fromkeys(types))} attention{addends}"
 
 
-def _clears_nans(chain: Chain) -> bool:
+def _is_guarded(chain: Chain) -> bool:
     """No integer holds a NaN, so a pair round the weights is a guard too."""
     return any(node.op in ("Where", "QuantizeLinear") for node, _ in chain.after)
 

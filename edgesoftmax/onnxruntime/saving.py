@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..core.errors import ArgumentError
 from ..core.files import replacing
-from ..core.outputs import ONNX, WEIGHTS, is_standard_output
+from ..core.outputs import ONNX, WEIGHTS, check_outputs, is_standard_output
 from ..core.report import Report
 from ..formats.onnx.model_file import ModelFile
 from . import weights
@@ -17,7 +17,7 @@ from .rewrite import rewrite
 def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> Report:
     file = ModelFile.open(source)
     originals = {Path(source), *(each.path for each in weights.find_externals(file))}
-    _refuse_original(Path(target), originals)
+    check_outputs([(target, ONNX)], originals)
     report = rewrite(file)
     externals = weights.find_externals(file)
     if weights.fit_inside(file.model, externals):
@@ -29,14 +29,9 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
     if is_standard_output(target):
         raise ArgumentError("a model past 2 GiB takes two files; give target a file's name")
     beside = Path(target).with_name(f"{Path(target).name}.data")
-    _refuse_original(beside, originals)
+    check_outputs([(beside, WEIGHTS)], originals)
     with replacing(target, ONNX) as written, replacing(beside, WEIGHTS) as data:
         weights.move_to(externals, data, beside.name)
         written.write(file.model.SerializeToString())
         written.flush()  # a full disk must show before the weights take their place
     return report
-
-
-def _refuse_original(target: Path, originals: set[Path]) -> None:
-    if target.exists() and any(map(target.samefile, originals)):
-        raise ArgumentError(f"{target} is part of the source, which is never changed; give target another name")

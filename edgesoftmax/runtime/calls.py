@@ -115,14 +115,12 @@ def call_uncached(
     container: Container | None = None,
 ) -> Any:
     """For an operation that holds an array: telling that it is unchanged would cost as much as planning again."""
-    device = signature(values[descriptor.logits], "")[3]
-    if type(stream) is not Planning:
-        descriptor = with_groups_on_device(descriptor, _backend_name(device, backend), (*values, out), stream)
-    elif stream.stream is not None:  # any other plan keeps its groups on the host, so that it pickles
-        descriptor = with_groups_on_device(descriptor, _backend_name(device, backend), (), stream.stream).detached()
-    else:
-        descriptor = descriptor.detached()
-    made = _plan(descriptor, inputs, device, backend, threads, stream, container)
+    name = _backend_name(signature(values[descriptor.logits], "")[3], backend)
+    is_planning = type(stream) is Planning
+    on = stream.stream if is_planning else stream
+    if not is_planning or on is not None:  # a plan without a stream keeps its groups on the host, so that it pickles
+        descriptor = with_groups_on_device(descriptor, name, (*values, out), on)
+    made = _plan(descriptor.detached() if is_planning else descriptor, inputs, name, threads, stream, container)
     return _finish(made, values, out, None, stream)
 
 
@@ -156,7 +154,7 @@ def _cached_plan(
         inputs = list(map(stored_info, operands, examples))
         descriptor: Descriptor = kind.of_operands(inputs, *attributes)
         descriptor = with_bias(descriptor) if len(values) > len(kind.operands) else descriptor
-        made = _plan(descriptor, inputs, examples[kind.logits][3], backend, threads, stream)
+        made = _plan(descriptor, inputs, _backend_name(examples[kind.logits][3], backend), threads, stream)
         if is_immutable(key):
             cache.put(key, made, made._operation.bytes_held)
     return made
@@ -165,15 +163,14 @@ def _cached_plan(
 def _plan(
     descriptor: Descriptor,
     inputs: Sequence[TensorInfo],
-    device: str,
-    backend: str | None,
+    backend: str,
     threads: int,
     stream: Any,
     container: Container | None = None,
 ) -> Plan:
     descriptor.check_operands(inputs)
     kept_stream = stream.stream if type(stream) is Planning else None
-    return Plan(descriptor.operation(inputs, threads), _backend_name(device, backend), kept_stream, container)
+    return Plan(descriptor.operation(inputs, threads), backend, kept_stream, container)
 
 
 def _backend_name(device: str, backend: str | None) -> str:
