@@ -11,17 +11,18 @@ if TYPE_CHECKING:
     from .accelerating import accelerate
     from .backends.registry import available_backends
     from .core.errors import ArgumentError, BackendError, Error
-    from .core.model import Model
-    from .core.qtensor import QTensor, quantize
+    from .core.qtensor import QTensor
     from .core.sparse import CooTensor, CsrTensor
     from .core.tensor_info import TensorInfo
     from .formats.onnx import export_onnx, import_onnx
     from .formats.vespa import to_vespa
     from .graph.network import Network
     from .loading import load
+    from .models.protocol import Model
     from .onnxruntime.library import onnxruntime_path
     from .ops.attention import attention
     from .ops.dense import cross_entropy, log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
+    from .ops.quantize import quantize
     from .ops.sampling import sample
     from .ops.scatter import (
         scatter_log_softmax,
@@ -32,20 +33,21 @@ if TYPE_CHECKING:
     )
     from .ops.segment import segment_log_softmax, segment_softmax
     from .ops.sparse import sparse_log_softmax, sparse_softmax
-    from .runtime.calls import plan
     from .runtime.plan import Plan
+    from .runtime.planning import plan
     from .tflite.delegate import delegate_path
 
 # Imported on first use, so that a board pays only for what it calls, and the command line starts at once.
 _LAZY = {
     "backends.registry": ("available_backends",),
     "core.errors": ("ArgumentError", "BackendError", "Error"),
-    "core.model": ("Model",),
-    "core.qtensor": ("QTensor", "quantize"),
+    "models.protocol": ("Model",),
+    "core.qtensor": ("QTensor",),
+    "ops.quantize": ("quantize",),
     "core.tensor_info": ("TensorInfo",),
     "ops.attention": ("attention",),
     "ops.dense": ("cross_entropy", "log_softmax", "log_softmax_grad", "logsumexp", "softmax", "softmax_grad", "top_k"),
-    "runtime.calls": ("plan",),
+    "runtime.planning": ("plan",),
     "runtime.plan": ("Plan",),
     "ops.sampling": ("sample",),
     "ops.scatter": (

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from .core.errors import ArgumentError
-from .core.extras import import_extra
-from .core.outputs import ONNX, check_outputs
-from .core.report import Report
+from .models.report import Report
+from .support.extras import import_extra
+from .support.outputs import ONNX, check_outputs
 
 
 def accelerate(source: str | os.PathLike[str], target: str | os.PathLike[str] | None = None) -> Report:

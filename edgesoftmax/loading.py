@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from .core.errors import ArgumentError, Error, MissingExtraError, SizeLimitError, UnreadableModelError
-from .core.model import Model
-from .core.profile import Profile
 from .core.tensor_info import TensorInfo
 from .formats.onnx import import_onnx
 from .graph.model import NetworkModel
 from .graph.network import Network
 from .graph.placement import sort_backends
+from .models.profile import Profile
+from .models.protocol import Model
 
 
 def load(

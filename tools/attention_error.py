@@ -40,7 +40,7 @@ def minilm_layers() -> list[tuple[Any, ...]]:
 def litert_chain(q: Any, k: Any, v: Any) -> Any:
     """Its scores are quantized over their own range, as a converter calibrated on this very input would."""
     scores = es.quantize(q.dequantize() @ k.dequantize().swapaxes(-1, -2), "int8")
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     q_info, k_info, v_info, scores_info = (
         es.TensorInfo(x.shape, "int8", x.scale, x.zero_point) for x in (q, k, v, scores)
     )

@@ -1,7 +1,7 @@
 """What a backend is made of. Another package adds one through the `edgesoftmax.backends` entry point."""
 
 from ..core.groups import Groups
-from ..descriptors.base import Descriptor, Operation
+from ..descriptors.base import Descriptor
 from ..descriptors.gradient import SoftmaxGradDescriptor
 from ..descriptors.grouped import (
     GroupedDescriptor,
@@ -10,6 +10,7 @@ from ..descriptors.grouped import (
     GroupedSoftmaxGradDescriptor,
 )
 from ..descriptors.logsumexp import LogSumExpDescriptor
+from ..descriptors.operation import Operation
 from ..descriptors.softmax import SoftmaxDescriptor
 from ..descriptors.top_k import TopKDescriptor
 from .protocols import Backend, Device, Workload

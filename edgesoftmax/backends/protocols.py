@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from ..core.arrays import Array
 from ..core.dtypes import DType
-from ..descriptors.base import Operation
+from ..descriptors.operation import Operation
 
 DirectCall = Callable[[tuple[Any, ...], Any, Any], Any]
 """Takes a call's values, `out` and `mask`, whatever they are. Returns the result, or None having written nothing."""
@@ -76,7 +76,10 @@ class Device(Protocol):
 
 
 class Backend(Protocol):
-    """Turns operations into workloads. Its factory raises BackendError where it cannot run at all."""
+    """Turns operations into workloads. Its factory raises BackendError where it cannot run at all.
+
+    It may also have `capabilities`, names such as "bias". It is offered no operation that needs one which it lacks.
+    """
 
     @property
     def name(self) -> str:
@@ -94,3 +97,9 @@ class Backend(Protocol):
 
     def create_workload(self, operation: Operation) -> Workload:
         """Do all the work that does not depend on the values."""
+
+
+def why_declined(backend: Backend, operation: Operation) -> str | None:
+    if lacking := operation.capabilities.difference(getattr(backend, "capabilities", ())):
+        return f"it takes no {' or '.join(sorted(lacking)).replace('_', ' ')} for {operation.descriptor.name}"
+    return backend.why_unsupported(operation)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache
 
 from ..core.errors import ArgumentError, BackendError
-from ..core.forks import Lock
+from ..support.forks import Lock
 from .protocols import Backend
 
 ENTRY_POINT_GROUP = "edgesoftmax.backends"

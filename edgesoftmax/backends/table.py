@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from ..descriptors.base import Descriptor, Operation, Variant
+from ..descriptors.base import Descriptor
+from ..descriptors.operation import Operation
 from .protocols import Workload
 
 
@@ -14,24 +15,14 @@ class Entry(NamedTuple):
     why_unsupported: Callable[[Operation], str | None] = lambda operation: None
 
 
-class Table(NamedTuple):
-    entries: Mapping[type[Descriptor], Entry]
-    variants: tuple[type[Variant], ...] = ()
-    """Those that the workload of every entry can run."""
-
-    def why_unsupported(self, operation: Operation) -> str | None:
-        descriptor = operation.descriptor
-        kind = type(descriptor.core if type(descriptor) in self.variants else descriptor)
-        if kind not in self.entries:
-            return f"it has no kernel for {kind.__name__}"
-        return self.entries[kind].why_unsupported(operation)
-
-
 class TableBackend:
-    table: Table
+    table: Mapping[type[Descriptor], Entry]
 
     def why_unsupported(self, operation: Operation) -> str | None:
-        return self.table.why_unsupported(operation)
+        kind = type(operation.descriptor)
+        if kind not in self.table:
+            return f"it has no kernel for {kind.__name__}"
+        return self.table[kind].why_unsupported(operation)
 
     def create_workload(self, operation: Operation) -> Workload:
-        return self.table.entries[type(operation.descriptor.core)].create_workload(operation)
+        return self.table[type(operation.descriptor)].create_workload(operation)

@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from ..core.arrays import HostArray
-from ..core.qtensor import quantize
 from ..ops.dense import softmax, top_k
-from ..runtime.calls import plan
+from ..ops.quantize import quantize
+from ..runtime.planning import plan
 from . import buffers, ours, peers
 from .problems import Call, Dense, Problem, Sparse, stored
 from .timing import Effort, best_times

@@ -12,7 +12,7 @@ import numpy as np
 from ..core.arrays import HostArray
 from ..ops.dense import top_k
 from ..ops.sampling import sample
-from ..runtime.calls import plan
+from ..runtime.planning import plan
 from . import ours, peers
 from .contests import Contest
 from .logits import Logits, Shape

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ..core.qtensor import quantize
 from ..core.tensor_info import TensorInfo
 from ..graph.model import NetworkModel
 from ..graph.network import Network
 from ..ops import dense
 from ..ops.attention import attention
-from ..runtime.calls import plan
+from ..ops.quantize import quantize
+from ..runtime.planning import plan
 from . import buffers
 from .problems import Attention, Call, Conversion, Dense, Problem, Scatter, Sparse, stored
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import ArgumentError
-from ..core.extras import import_extra
-from ..core.outputs import Kind
+from ..support.extras import import_extra
+from ..support.outputs import Kind
 from .classes import CLASSES
 from .contests import Result, against_peers
 from .machine import Machine

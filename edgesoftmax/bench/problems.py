@@ -11,10 +11,11 @@ import numpy as np
 
 from ..core.arrays import HostArray
 from ..core.dtypes import as_dtype, is_quantized
-from ..core.qtensor import QTensor, quantize
+from ..core.qtensor import QTensor
 from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo
 from ..descriptors.storage import softmax_storage
+from ..ops.quantize import quantize
 from . import buffers
 from .logits import Logits, Shape
 

@@ -15,10 +15,10 @@ from ..accelerating import accelerate, check_paths
 from ..core.arguments import as_threads
 from ..core.dtypes import is_float
 from ..core.errors import ArgumentError
-from ..core.model import Model
-from ..core.outputs import ONNX, check_outputs, is_stream
-from ..core.quiet import stderr_discarded
 from ..core.tensor_info import TensorInfo
+from ..models.protocol import Model
+from ..support.outputs import ONNX, check_outputs, is_stream
+from ..support.quiet import stderr_discarded
 from . import options
 from .comparing import describe_differences, time_in_turns
 from .reading import TENSOR_SUFFIXES, find_inputs, read_tensor, split_source

@@ -17,9 +17,9 @@ from ..bench.logits import KINDS, Logits, repeating
 from ..bench.machine import describe_machine
 from ..bench.timing import QUICK, THOROUGH
 from ..core.errors import ArgumentError
-from ..core.files import replacing
-from ..core.outputs import Kind, check_outputs
 from ..core.tensor_info import TensorInfo
+from ..support.files import replacing
+from ..support.outputs import Kind, check_outputs
 from . import options
 
 Item = TypeVar("Item")

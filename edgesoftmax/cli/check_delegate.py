@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..core.extras import import_extra
-from ..core.files import replacing, unwinding_on_signals
-from ..core.outputs import Kind, check_outputs
+from ..support.extras import import_extra
+from ..support.files import replacing, unwinding_on_signals
+from ..support.outputs import Kind, check_outputs
 from ..tflite.checker.checking import Checker
 from ..tflite.checker.command import DECLINED_STATUS
 from ..tflite.checker.judging import Tolerance

@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import NoReturn
 
 from ..core.errors import ArgumentError, Error
-from ..core.files import removing_drafts_on
 from ..core.version import __version__
+from ..support.files import removing_drafts_on
 from .messages import complain, naming_standard_output, printing_beside
 
 _COMMANDS = ("accelerate", "run", "info", "bench", "check-delegate", "inspect", "export")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..core.extras import import_extra
+from ..support.extras import import_extra
 from . import display
 
 # One of two equal models wins all of 10 rounds once in 1,024 times. With fewer, no result could be believed.

@@ -6,10 +6,10 @@ import argparse
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..core.files import replacing
-from ..core.outputs import ONNX, Kind, check_outputs
 from ..formats.onnx import export_onnx, import_onnx
 from ..formats.vespa import rank_profile_functions
+from ..support.files import replacing
+from ..support.outputs import ONNX, Kind, check_outputs
 from . import options
 from .cut import add_cut_arguments
 

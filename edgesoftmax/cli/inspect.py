@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from pathlib import Path
 
-from ..core.quiet import stderr_discarded
 from ..loading import load
+from ..support.quiet import stderr_discarded
 from .cut import add_cut_arguments
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from ..core.errors import ArgumentError
-from ..core.files import naming_errors
-from ..core.outputs import is_standard_output
+from ..support.files import naming_errors
+from ..support.outputs import is_standard_output
 
 
 def complain(message: str) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..core.outputs import STANDARD_OUTPUT, refuse_folder
+from ..support.outputs import STANDARD_OUTPUT, refuse_folder
 
 
 def shape(text: str) -> tuple[int, ...]:

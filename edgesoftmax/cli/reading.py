@@ -13,11 +13,11 @@ import numpy as np
 from ..core.arrays import HostArray
 from ..core.dtypes import DType, as_storage_dtype, is_float, is_quantized
 from ..core.errors import ArgumentError
-from ..core.model import Model
 from ..core.qtensor import QTensor
 from ..core.tensor_info import TensorInfo, shape_fits
 from ..formats.tensor_files import is_npy, list_names, names_in_npz, read_npy, read_npz, read_raw
 from ..formats.text_tensors import DELIMITERS, read_lists, read_table
+from ..models.protocol import Model
 
 TENSOR_SUFFIXES = (".npy", ".npz", ".json", *DELIMITERS)
 _EXACT_INTEGERS = 2**53  # of float64, in which text is read

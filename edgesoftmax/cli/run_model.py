@@ -13,10 +13,10 @@ from ..core.arrays import HostArray
 from ..core.dtypes import integer_range, is_float
 from ..core.errors import ArgumentError
 from ..core.qtensor import QTensor
-from ..core.quiet import stderr_discarded
 from ..core.tensor_info import TensorInfo, quantization_of
 from ..formats.label_files import class_count, read_labels
 from ..loading import load
+from ..support.quiet import stderr_discarded
 from . import display, options
 from .messages import printing_beside, warn
 from .reading import by_name, find_inputs, read_tensor, split_source

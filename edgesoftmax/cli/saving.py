@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ..core.arrays import HostArray
-from ..core.files import replacing
-from ..core.outputs import NPY, NPZ, Kind, check_outputs, is_standard_output
 from ..core.qtensor import QTensor, unlabel
 from ..formats.tensor_files import write_npy, write_npz
 from ..formats.text_tensors import DELIMITERS, LISTS, TABLE, write_lists, write_table
+from ..support.files import replacing
+from ..support.outputs import NPY, NPZ, Kind, check_outputs, is_standard_output
 from . import display
 from .messages import warn
 

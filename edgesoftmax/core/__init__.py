@@ -1,1 +1,1 @@
-"""The vocabulary that every other layer shares: types, tensors, descriptors and errors."""
+"""The vocabulary that every other layer shares: types, tensors, quantization and errors."""

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .errors import ArgumentError
-from .extras import import_extra
+from .errors import ArgumentError, missing_extra
 
 DType = np.dtype[Any]
 
@@ -30,7 +29,11 @@ def as_dtype(spec: Any, argument: str = "dtype") -> DType:
     if type(spec).__module__ == "torch":
         spec = str(spec).removeprefix("torch.")
     if isinstance(spec, str) and spec == "bfloat16":
-        spec = import_extra("ml_dtypes", "bfloat16", "bfloat16").bfloat16
+        try:
+            from ml_dtypes import bfloat16
+        except ImportError as error:
+            raise missing_extra("ml_dtypes", "bfloat16", "bfloat16", error) from error
+        spec = bfloat16
     try:
         dtype: DType = np.dtype(spec)
     except (TypeError, ValueError, SyntaxError):

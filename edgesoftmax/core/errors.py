@@ -32,6 +32,12 @@ class MissingExtraError(Error, ImportError):
     """An optional dependency is not installed. The message gives the line that installs it."""
 
 
+def missing_extra(module: str, extra: str, purpose: str, error: ImportError) -> MissingExtraError:
+    return MissingExtraError(
+        f'{purpose} needs {module} ({error}); in the edgesoftmax checkout, run: pip install ".[{extra}]"'
+    )
+
+
 @contextmanager
 def reported(
     kind: type[Error], context: str, caught: tuple[type[Exception], ...] = (ValueError, RuntimeError, OSError)

@@ -13,17 +13,18 @@ from ..core.dtypes import DType, as_storage_dtype, is_quantized, name_of
 from ..core.errors import ArgumentError
 from ..core.qtensor import QTensor
 from ..core.tensor_info import Shape, TensorInfo, quantization_of
-from .base import DenseDescriptor, Sizes, may_equal, result_field
-from .operands import Extent, Operand, reals
+from .base import Descriptor, Sizes, may_equal, result_field
+from .operands import BIAS, Extent, Operand, reals
 from .storage import Storage, softmax_storage, wide_float
 
 MAX_DEPTH = 512
 
 
 @dataclass(frozen=True)
-class AttentionDescriptor(DenseDescriptor):
-    """`softmax(beta * q @ k.T) @ v`. With `causal`, query `i` of `L` sees the keys up to `i + S - L`."""
+class AttentionDescriptor(Descriptor):
+    """`softmax(beta * q @ k.T + bias) @ v`. With `causal`, query `i` of `L` sees the keys up to `i + S - L`."""
 
+    beta: float = 1.0
     value_depth: int = 1
     causal: bool = False
     storage: Storage | None = result_field(None)
@@ -33,10 +34,13 @@ class AttentionDescriptor(DenseDescriptor):
         Operand(name, role, reals, Extent.OWN, may_be_quantized=True)
         for name, role in (("q", "input"), ("k", "keys"), ("v", "values"))
     )
+    optional = (BIAS,)
+    takes_mask = True
 
     @classmethod
-    def of_operands(cls, inputs: Sequence[TensorInfo], *arguments: Any) -> AttentionDescriptor:
-        causal, beta, *storage = arguments
+    def of(
+        cls, inputs: Sequence[TensorInfo], causal: Any, beta: Any, dtype: Any, scale: Any, zero_point: Any, out: Any
+    ) -> AttentionDescriptor:
         q, _, v = inputs[:3]
         for name, info in zip("qkv", inputs):
             _check_operand(name, info)
@@ -44,13 +48,17 @@ class AttentionDescriptor(DenseDescriptor):
             raise ArgumentError(f"causal must be True or False, not {causal!r}; pass an array as mask")
         depth, value_depth = q.shape[-1] or 1, v.shape[-1] or 1
         gain = as_beta(depth**-0.5 if beta is None else beta)
-        return cls((len(q.shape) - 1,), gain, value_depth, bool(causal), _storage(q, v, *storage))
+        return cls(gain, value_depth, bool(causal), _storage(q, v, dtype, scale, zero_point, out))
 
     @classmethod
     def key_of(cls, others: Sequence[Any]) -> tuple[Any, ...]:
         return _key_of(others[0]), _key_of(others[1]), *super().key_of(others[2:])
 
-    def logits_shape(self, shapes: Sequence[Shape]) -> Shape:
+    @property
+    def summary(self) -> list[str]:
+        return [f"beta={self.beta:.9g}"]
+
+    def full_shape(self, shapes: Sequence[Shape]) -> Shape:
         return (*shapes[0][:-1], shapes[1][-2])
 
     def result_sizes(self, x: Sizes) -> tuple[Sizes, ...]:

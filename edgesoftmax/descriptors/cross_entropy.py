@@ -12,10 +12,11 @@ from ..core.arguments import as_axis, as_beta, as_int
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError
 from ..core.tensor_info import TensorInfo
-from .base import DenseDescriptor, Sizes
+from .base import Sizes
 from .operands import Extent, Operand, X, integers
+from .rows import DenseDescriptor
 
-TARGETS = Operand("targets", "targets", integers, Extent.ROWS)
+TARGETS = Operand("targets", "targets", integers, Extent.DERIVED)
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,16 @@ class CrossEntropyDescriptor(DenseDescriptor):
     operands = (X, TARGETS)
 
     @classmethod
-    def of(cls, x: TensorInfo, *arguments: Any) -> CrossEntropyDescriptor:
-        axis, ignore_index, beta = arguments
+    def of(cls, inputs: Sequence[TensorInfo], axis: Any, ignore_index: Any, beta: Any) -> CrossEntropyDescriptor:
         ignored = as_int(ignore_index, "ignore_index")
         if not -(2**63) <= ignored < 2**63:
             raise ArgumentError(f"ignore_index must fit in an int64, not {ignored}")
-        return cls((as_axis(axis, len(x.shape)),), as_beta(beta), ignored)
+        return cls((as_axis(axis, len(inputs[0].shape)),), as_beta(beta), ignored)
 
     def result_sizes(self, x: Sizes) -> tuple[Sizes, ...]:
         return (self.operand_sizes(TARGETS, x),)
 
-    def check_values(self, inputs: Sequence[HostArray]) -> None:
+    def check_values(self, inputs: Sequence[HostArray], mask: HostArray | None = None) -> None:
         length, targets = inputs[0].shape[self.axes[0]], inputs[1]
         wrong = ((targets < 0) | (targets >= length)) & (targets != self.ignore_index)
         if wrong.any():

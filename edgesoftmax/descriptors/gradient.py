@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from ..core.arguments import as_axes, as_beta
 from ..core.errors import ArgumentError
 from ..core.tensor_info import TensorInfo
-from .base import DenseDescriptor, Descriptor, may_equal
+from .base import Descriptor, may_equal
 from .operands import Operand, X, reals
+from .rows import DenseDescriptor
 from .storage import Storage
 
 
@@ -18,7 +19,9 @@ class GradientRules(Descriptor):
     """What dense and grouped gradients share."""
 
     operands = (Operand("dy", "gradient", reals), X._replace(may_be_quantized=False))
-    logits = 1
+    optional: ClassVar[tuple[Operand, ...]] = ()
+    takes_mask = False
+    lead = 1
     in_place = True
     log: bool
 
@@ -26,8 +29,8 @@ class GradientRules(Descriptor):
     def name(self) -> str:
         return "log_softmax_grad" if self.log else "softmax_grad"
 
-    def why_not_taken(self, option: str) -> str | None:
-        return f"a gradient takes no {option}; put -inf in {self.operands[1].name} to exclude an entry"
+    def why_not_taken(self, name: str) -> str | None:
+        return f"a gradient takes no {name}; put -inf in {self.operands[1].name} to exclude an entry"
 
     def check_operands(self, inputs: Sequence[TensorInfo]) -> None:
         dy, x = inputs
@@ -45,6 +48,5 @@ class SoftmaxGradDescriptor(GradientRules, DenseDescriptor):
     log: bool = False
 
     @classmethod
-    def of(cls, x: TensorInfo, *arguments: Any) -> SoftmaxGradDescriptor:
-        axis, log, beta = arguments
-        return cls(as_axes(axis, len(x.shape)), as_beta(beta), log)
+    def of(cls, inputs: Sequence[TensorInfo], axis: Any, log: bool, beta: Any) -> SoftmaxGradDescriptor:
+        return cls(as_axes(axis, len(inputs[-1].shape)), as_beta(beta), log)

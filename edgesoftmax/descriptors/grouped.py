@@ -11,18 +11,18 @@ from ..core.tensor_info import TensorInfo
 from .base import Descriptor, Sizes, result_field
 from .gradient import GradientRules
 from .operands import SRC, Operand, reals
+from .rows import RowsDescriptor
 from .storage import Storage, softmax_storage
 
 
-def why_groups_take_no(option: str) -> str:
-    return f"a grouped operation takes no {option}; put -inf in the values to exclude an entry"
+def why_groups_take_no(name: str) -> str:
+    return f"a grouped operation takes no {name}; put -inf in the values to exclude an entry"
 
 
 @dataclass(frozen=True)
-class GroupedDescriptor(Descriptor):
+class GroupedDescriptor(RowsDescriptor):
     """An operation on `z = beta * x` whose rows are `groups` of the positions that adjacent `axes` span."""
 
-    axes: tuple[int, ...]
     groups: Groups
     beta: float = 1.0
 
@@ -32,15 +32,11 @@ class GroupedDescriptor(Descriptor):
         refuse_too_many(self.groups.length)
 
     @property
-    def row_axes(self) -> tuple[int, ...]:
-        return self.axes
-
-    @property
     def bytes_held(self) -> int:
         return 48 * self.groups.length  # the index, and a backend's arrangement of it
 
-    def why_not_taken(self, option: str) -> str | None:
-        return why_groups_take_no(option)
+    def why_not_taken(self, name: str) -> str | None:
+        return why_groups_take_no(name)
 
     def detached(self) -> Descriptor:
         return replace(self, groups=replace(self.groups, array=self.groups.array.copy()))
@@ -72,7 +68,7 @@ class GroupedLogSumExpDescriptor(GroupedDescriptor):
     """The axis whose size changes in the output, and that size."""
 
     name = "logsumexp"
-    empty_row = -math.inf
+    empty_result = -math.inf
 
     def result_sizes(self, x: Sizes) -> tuple[Sizes, ...]:
         axis, size = self.reduced

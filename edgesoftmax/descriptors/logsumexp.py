@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ..core.arguments import as_axes, as_beta
 from ..core.tensor_info import TensorInfo
-from .base import DenseDescriptor, Sizes, result_field
+from .base import Sizes, result_field
+from .rows import DenseDescriptor
 
 
 @dataclass(frozen=True)
@@ -18,12 +20,11 @@ class LogSumExpDescriptor(DenseDescriptor):
     keepdims: bool = result_field(False)
 
     name = "logsumexp"
-    empty_row = -math.inf
+    empty_result = -math.inf
 
     @classmethod
-    def of(cls, x: TensorInfo, *arguments: Any) -> LogSumExpDescriptor:
-        axis, beta, keepdims = arguments
-        return cls(as_axes(axis, len(x.shape)), as_beta(beta), bool(keepdims))
+    def of(cls, inputs: Sequence[TensorInfo], axis: Any, beta: Any, keepdims: Any) -> LogSumExpDescriptor:
+        return cls(as_axes(axis, len(inputs[0].shape)), as_beta(beta), bool(keepdims))
 
     def result_sizes(self, x: Sizes) -> tuple[Sizes, ...]:
         kept = [axis for axis in range(len(x)) if self.keepdims or axis not in self.axes]

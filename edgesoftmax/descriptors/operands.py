@@ -13,10 +13,11 @@ from ..core.errors import ArgumentError
 
 
 class Extent(Enum):
-    """How an operand's shape follows from that of the logits."""
+    """How an operand's shape follows from that of the lead operand."""
 
     ELEMENTS = auto()  # the same
-    ROWS = auto()  # without the rows' axes, unless `operand_sizes` says more
+    DERIVED = auto()  # what the descriptor's `operand_sizes` says
+    OPEN = auto()  # likewise, but the size of its last axis comes with each call
     BROADCAST = auto()  # any that broadcasts to it; a workload reads it through its strides
     OWN = auto()  # the operation's own rule; a workload takes any strides but along the last axis
     PLANNED = auto()  # the operation's own rule; its values go into the plan, and reach no workload
@@ -68,4 +69,4 @@ X = Operand("x", "input", reals, may_be_quantized=True)
 SRC = X._replace(name="src")
 BIAS = Operand("bias", "bias", _floats, Extent.BROADCAST)
 MASK = Operand("mask", "mask", _flags, Extent.BROADCAST)
-"""No descriptor lists it, since one plan serves with and without a mask."""
+"""It is not one of an operation's inputs, since one plan serves with and without a mask."""

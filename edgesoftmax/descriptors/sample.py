@@ -13,12 +13,13 @@ from ..core.arrays import HostArray
 from ..core.dtypes import INT64
 from ..core.errors import ArgumentError
 from ..core.tensor_info import TensorInfo
-from .base import DenseDescriptor, Sizes
+from .base import Sizes
 from .operands import Extent, Operand, X, integers, reals
+from .rows import DenseDescriptor
 from .storage import Storage
 
-SETTINGS = Operand("settings", "settings", reals, Extent.ROWS)
-PREVIOUS = Operand("previous", "previous", integers, Extent.ROWS)
+SETTINGS = Operand("settings", "settings", reals, Extent.DERIVED)
+PREVIOUS = Operand("previous", "previous", integers, Extent.OPEN)
 
 
 def _is_factor(values: HostArray) -> Any:
@@ -48,15 +49,14 @@ class SampleDescriptor(DenseDescriptor):
     operands = (X, SETTINGS, PREVIOUS)
 
     @classmethod
-    def of(cls, x: TensorInfo, *arguments: Any) -> SampleDescriptor:
+    def of(cls, inputs: Sequence[TensorInfo], *unused: None) -> SampleDescriptor:
+        x = inputs[0]
         if not x.shape:
             raise ArgumentError("x is a single number; give it an axis of tokens")
         return cls((len(x.shape) - 1,))
 
     def operand_sizes(self, operand: Operand, x: Sizes) -> Sizes:
-        if operand.extent is not Extent.ROWS:
-            return x
-        return (*x[:-1], len(RANGES) if operand.name == SETTINGS.name else None)
+        return {Extent.DERIVED: (*x[:-1], len(RANGES)), Extent.OPEN: (*x[:-1], None)}.get(operand.extent, x)
 
     def result_sizes(self, x: Sizes) -> tuple[Sizes, ...]:
         return (x[:-1],)
@@ -64,8 +64,8 @@ class SampleDescriptor(DenseDescriptor):
     def result_storages(self, x: TensorInfo) -> tuple[Storage, ...]:
         return (Storage(INT64),)
 
-    def check_values(self, inputs: Sequence[HostArray]) -> None:
-        x, settings, previous = inputs
+    def check_values(self, inputs: Sequence[HostArray], mask: HostArray | None = None) -> None:
+        x, settings, previous, *bias = inputs
         for place, name in enumerate(RANGES):
             check_setting(name, settings[..., place])
         if x.shape[-1] == 0 and settings.size:
@@ -75,19 +75,21 @@ class SampleDescriptor(DenseDescriptor):
             raise ArgumentError(
                 f"previous{list(where)} is {previous[where]}, but x has {x.shape[-1]} tokens; pad with negative ids"
             )
+        _check_rows(x, mask, *bias)
 
-    def check_rows(self, x: HostArray, mask: HostArray | None, bias: HostArray | None) -> None:
-        kept, faulty = x != -np.inf, ~(x < np.inf)
-        if mask is not None:
-            kept = kept & mask
-        if bias is not None:
-            kept, faulty = kept & (bias != -np.inf), faulty | ~(bias < np.inf)
-        for rows, fault in (
-            ((kept & faulty).any(-1), f"holds NaN or +inf{'' if bias is None else ', or its bias does'}"),
-            (~kept.any(-1), "has nothing to draw: each entry is masked or -inf"),
-        ):
-            if rows.any():
-                raise ArgumentError(f"{f'row {list(_first(rows))} of x' if rows.ndim else 'x'} {fault}")
+
+def _check_rows(x: HostArray, mask: HostArray | None, bias: HostArray | None = None) -> None:
+    kept, faulty = x != -np.inf, ~(x < np.inf)
+    if mask is not None:
+        kept = kept & mask
+    if bias is not None:
+        kept, faulty = kept & (bias != -np.inf), faulty | ~(bias < np.inf)
+    for rows, fault in (
+        ((kept & faulty).any(-1), f"holds NaN or +inf{'' if bias is None else ', or its bias does'}"),
+        (~kept.any(-1), "has nothing to draw: each entry is masked or -inf"),
+    ):
+        if rows.any():
+            raise ArgumentError(f"{f'row {list(_first(rows))} of x' if rows.ndim else 'x'} {fault}")
 
 
 def check_setting(name: str, values: HostArray) -> None:

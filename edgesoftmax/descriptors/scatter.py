@@ -14,7 +14,7 @@ from ..core.errors import ArgumentError
 from ..core.groups import as_epsilon, as_group_count, check_index
 from ..core.index import aligned_shape, groups_of_index
 from ..core.tensor_info import TensorInfo
-from .base import DenseDescriptor, Descriptor, Variant, may_equal
+from .base import Descriptor, may_equal
 from .gradient import SoftmaxGradDescriptor
 from .grouped import (
     GroupedLogSumExpDescriptor,
@@ -24,23 +24,30 @@ from .grouped import (
 )
 from .logsumexp import LogSumExpDescriptor
 from .operands import Extent, Operand, integers
+from .rows import DenseDescriptor
 from .softmax import SoftmaxDescriptor
+from .storage import Storage
+
+INDEX = Operand("index", "", integers, Extent.PLANNED)
 
 
 @dataclass(frozen=True)
-class ScatterDescriptor(Variant):
+class ScatterDescriptor(Descriptor):
     """`base` over the entries along its one axis that share a value of the index. Backends see it lowered."""
 
     base: DenseDescriptor
     dim_size: int | None = None
     epsilon: float = 0.0
 
-    added = Operand("index", "", integers, Extent.PLANNED)
+    def __post_init__(self) -> None:
+        vars(self).update(operands=(*self.base.operands, INDEX), lead=self.base.lead, in_place=self.base.in_place)
 
     @classmethod
-    def of(cls, x: TensorInfo, base: tuple[Any, ...], dim: Any, dim_size: Any, epsilon: Any = 0.0) -> ScatterDescriptor:
-        """From a caller's arguments, which it checks. `base` is a dense kind, then its arguments after the axis."""
-        dense = base[0].of(x, as_axis(dim, len(x.shape), "dim"), *base[1:])
+    def of(
+        cls, inputs: Sequence[TensorInfo], base: tuple[Any, ...], dim: Any, dim_size: Any, epsilon: Any = 0.0
+    ) -> ScatterDescriptor:
+        """`inputs` has the logits alone. `base` is a dense kind, and then its arguments after the axis."""
+        dense = base[0].of(inputs, as_axis(dim, len(inputs[0].shape), "dim"), *base[1:])
         return cls(dense, None if dim_size is None else as_group_count(dim_size), as_epsilon(epsilon))
 
     @property
@@ -51,12 +58,19 @@ class ScatterDescriptor(Variant):
     def dim(self) -> int:
         return self.base.axes[0]
 
-    def why_not_taken(self, option: str) -> str | None:
-        return why_groups_take_no(option)
+    @property
+    def summary(self) -> list[str]:
+        return [f"dim={self.dim}", f"beta={self.base.beta:.9g}"]
+
+    def why_not_taken(self, name: str) -> str | None:
+        return why_groups_take_no(name)
+
+    def result_storages(self, x: TensorInfo) -> tuple[Storage, ...]:
+        return self.base.result_storages(x)
 
     def check_operands(self, inputs: Sequence[TensorInfo]) -> None:
-        super().check_operands(inputs)
-        index, src = inputs[-1].shape, inputs[self.logits].shape
+        self.base.check_operands(inputs[:-1])
+        index, src = inputs[-1].shape, inputs[self.lead].shape
         sizes = zip(aligned_shape(index, len(src), self.dim), src)
         if len(index) > len(src) or not all(size == 1 or may_equal(size, full) for size, full in sizes):
             raise ArgumentError(

@@ -13,7 +13,7 @@ import numpy as np
 from ..core.arguments import MAX_RANK
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError
-from ..core.outputs import Kind
+from ..support.outputs import Kind
 from .tensor_files import choose_array
 from .text_files import read_json, read_text
 

@@ -145,7 +145,7 @@ def _dimensions(rank: int, names: Any) -> _Dimensions:
 
 def _plain_softmax(tensor: Tensor) -> SoftmaxDescriptor | None:
     layer = tensor.layer
-    descriptor = layer.descriptor if isinstance(layer, Planned) and layer.takes_only_logits else None
+    descriptor = layer.descriptor if isinstance(layer, Planned) and layer.takes_only_lead else None
     return descriptor if isinstance(descriptor, SoftmaxDescriptor) else None
 
 

@@ -27,7 +27,7 @@ class Fill(NamedTuple):
 
     def only_excludes(self, core: Any, info: TensorInfo, x: HostArray, kept: HostArray, bias: Any) -> bool:
         """Whether every row keeps an entry, beside which the filled ones have no weight."""
-        if not x.size or not kept.any(core.row_axes).all():
+        if not x.size or not kept.any(core.axes).all():
             return not x.size
         if self.value == -np.inf:
             return True

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..backends.conversions import dequantize_into, quantize_into
 from ..core.arrays import HostArray
-from ..core.conversions import dequantize_into, quantize_into
 from ..core.dtypes import FLOAT32, FLOAT64, DType
 from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo, quantization_of

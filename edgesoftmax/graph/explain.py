@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from ..backends.protocols import Device
-from ..core.profile import printable
-from ..descriptors.scatter import ScatterDescriptor
+from ..support.tables import printable
 from .buffers import Buffers
 from .layers import Convert, Scale
 from .placement import Choice, Route, Value
@@ -45,9 +43,7 @@ def _describe(step: Value, buffers: Buffers, choice: Choice | None, kernel: str 
     types = ", ".join(str(each.tensor.type) for each in step.results)
     yield f"layer {printable(tensor.name)} = {_formula(tensor)}: {types}"
     if choice is not None:
-        by_shape = (
-            kernel is None and choice.plan.inputs[choice.plan._operation.descriptor.logits] != tensor.sources[0].info
-        )
+        by_shape = kernel is None and choice.plan._operation.lead != tensor.sources[0].info
         note = ", chosen again for each shape" if by_shape else ""
         yield f"backend {choice.plan.backend}, kernel {kernel or choice.plan.kernel}{note}"
         yield from choice.declined
@@ -70,9 +66,7 @@ def _formula(tensor: Tensor) -> str:
     elif isinstance(layer, Scale):
         arguments.append(f"{layer.factor:.9g}")
     elif isinstance(layer, Planned):
-        descriptor: Any = layer.descriptor
-        rows = f"dim={descriptor.dim}" if isinstance(descriptor, ScatterDescriptor) else f"axes={descriptor.row_axes}"
-        arguments += [rows, f"beta={descriptor.core.beta:.9g}"]
+        arguments += layer.descriptor.summary
         arguments += [] if layer.fill is None else [f"fill={layer.fill.value:.9g}"]
     return f"{kind}({', '.join(arguments)})"
 

@@ -13,13 +13,13 @@ import numpy as np
 from ..backends.protocols import Device, DirectCall
 from ..core.arguments import as_threads
 from ..core.arrays import HOST, Array, device_of
-from ..core.cache import Cache
 from ..core.dtypes import as_dtype
 from ..core.errors import ArgumentError
-from ..core.model import name_inputs
-from ..core.profile import LayerTime, Profile, Profiler
 from ..core.qtensor import QTensor, label, unlabel
 from ..core.tensor_info import TensorInfo, shape_fits
+from ..models.inputs import name_inputs
+from ..models.profile import LayerTime, Profile, Profiler
+from ..support.cache import Cache
 from . import passes
 from .buffers import Buffers, plan_buffers
 from .explain import explain, where

@@ -16,14 +16,13 @@ from ..core.groups import as_integers
 from ..core.quantization import as_quantization
 from ..core.tensor_info import TensorInfo
 from ..descriptors.attention import AttentionDescriptor
-from ..descriptors.base import DenseDescriptor, Descriptor
-from ..descriptors.biased import with_bias
+from ..descriptors.base import Descriptor
 from ..descriptors.cross_entropy import CrossEntropyDescriptor
 from ..descriptors.gradient import SoftmaxGradDescriptor
 from ..descriptors.logsumexp import LogSumExpDescriptor
 from ..descriptors.scatter import ScatterDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
-from ..descriptors.top_k import Ranking
+from ..descriptors.top_k import TopKDescriptor
 from . import layers
 from .array_layers import WithConstants
 from .layers import Layer
@@ -40,7 +39,7 @@ MAX_CONSTANT_ENTRIES = 2**28
 Build = Callable[[TensorType], Layer]
 """Makes a layer from the type of its first input."""
 Describe = Callable[[Sequence[TensorInfo]], Descriptor]
-"""Makes a descriptor from the logits, and then the other tensors that it takes."""
+"""Makes a descriptor from the lead operand, and then the other tensors that it takes."""
 
 
 class Network:
@@ -100,7 +99,7 @@ class Network:
         zero_point: int | None = None,
         name: str | None = None,
     ) -> Tensor:
-        describe = _dense(SoftmaxDescriptor, axis, False, beta, "accurate", dtype, scale, zero_point)
+        describe = _dense(SoftmaxDescriptor, axis, False, beta, "accurate", dtype, scale, zero_point, None)
         return self._add_planned("softmax", name, describe, x, mask=mask, bias=bias)[0]
 
     def log_softmax(
@@ -116,7 +115,7 @@ class Network:
         zero_point: int | None = None,
         name: str | None = None,
     ) -> Tensor:
-        describe = _dense(SoftmaxDescriptor, axis, True, beta, "accurate", dtype, scale, zero_point)
+        describe = _dense(SoftmaxDescriptor, axis, True, beta, "accurate", dtype, scale, zero_point, None)
         return self._add_planned("log_softmax", name, describe, x, mask=mask, bias=bias)[0]
 
     def logsumexp(
@@ -148,7 +147,7 @@ class Network:
         name: str | None = None,
     ) -> tuple[Tensor, ...]:
         """The values and the indices."""
-        describe = _dense(Ranking, axis, k, beta, log, dtype, index_dtype, None)
+        describe = _dense(TopKDescriptor, axis, k, beta, log, dtype, index_dtype, None)
         return self._add_planned("top_k", name, describe, x, mask=mask, bias=bias)
 
     def cross_entropy(
@@ -187,7 +186,7 @@ class Network:
             for tensor in (k, v):
                 self._check_own(tensor)
                 layers.require_real(tensor.type)
-            return AttentionDescriptor.of_operands(infos, causal, beta, dtype, scale, zero_point, None)
+            return AttentionDescriptor.of(infos, causal, beta, dtype, scale, zero_point, None)
 
         return self._add_planned("attention", name, describe, q, k=k, v=v, mask=mask, bias=bias)[0]
 
@@ -216,7 +215,7 @@ class Network:
         name: str | None = None,
     ) -> Tensor:
         """`index` is an array, which is organised once, or an integer input of the network."""
-        base = SoftmaxDescriptor, False, beta, "accurate", dtype, scale, zero_point
+        base = SoftmaxDescriptor, False, beta, "accurate", dtype, scale, zero_point, None
         return self._add_planned("scatter_softmax", name, _scatter(base, dim, dim_size, epsilon), src, index=index)[0]
 
     def scatter_log_softmax(
@@ -232,7 +231,7 @@ class Network:
         zero_point: int | None = None,
         name: str | None = None,
     ) -> Tensor:
-        base = SoftmaxDescriptor, True, beta, "accurate", dtype, scale, zero_point
+        base = SoftmaxDescriptor, True, beta, "accurate", dtype, scale, zero_point, None
         return self._add_planned("scatter_log_softmax", name, _scatter(base, dim, dim_size), src, index=index)[0]
 
     def scatter_softmax_grad(
@@ -332,7 +331,6 @@ class Network:
         def build(source: TensorType) -> Layer:
             layers.require_real(source)
             descriptor = describe([source.info, *(tensor.info for tensor in tensors.values())])
-            descriptor = descriptor if others.get("bias") is None else with_bias(descriptor)
             required = [operand.name for operand in descriptor.operands]
             constants = {
                 argument: _as_constant(value, argument)
@@ -340,7 +338,7 @@ class Network:
                 if argument not in tensors and (value is not None or argument in required)
             }
             descriptor.check_planned(constants)  # here, since a network may be exported without ever being loaded
-            return Planned(descriptor, (required[descriptor.logits], *tensors), constants)
+            return Planned(descriptor, (required[descriptor.lead], *tensors), constants)
 
         first = self._add(kind, name, build, x, *tensors.values())
         assert isinstance(first.layer, Planned)
@@ -439,12 +437,12 @@ def _to_float(dtype: Any, quantized: bool) -> Build:
     return build
 
 
-def _dense(kind: type[DenseDescriptor], *arguments: Any) -> Describe:
-    return lambda infos: kind.of(infos[0], *arguments)
+def _dense(kind: type[Descriptor], *arguments: Any) -> Describe:
+    return lambda infos: kind.of(infos[:1], *arguments)
 
 
 def _scatter(*arguments: Any) -> Describe:
-    return lambda infos: ScatterDescriptor.of(infos[0], *arguments)
+    return lambda infos: ScatterDescriptor.of(infos[:1], *arguments)
 
 
 def _as_constant(value: Any, argument: str) -> HostArray:

@@ -16,13 +16,12 @@ import numpy as np
 from ..core.arguments import MAX_BETA, MIN_BETA
 from ..core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_float
 from ..descriptors.attention import AttentionDescriptor, is_taken
-from ..descriptors.biased import with_bias
 from ..descriptors.cross_entropy import CrossEntropyDescriptor
 from ..descriptors.logsumexp import LogSumExpDescriptor
 from ..descriptors.scatter import ScatterDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
 from ..descriptors.storage import Storage
-from ..descriptors.top_k import Ranking, TopKDescriptor
+from ..descriptors.top_k import TopKDescriptor
 from . import written_out
 from .amendments import Fill
 from .array_layers import Cast, FlipSign, GatherElements, Order, Reduce, Slice
@@ -112,7 +111,7 @@ def fold_bias(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
     elif core.beta != 1:
         with np.errstate(over="ignore"):
             bias = np.asarray(bias * core.beta, bias.dtype)
-    return _with_operand(tensor, replace(layer, descriptor=with_bias(core)), x, "bias", bias)
+    return _with_operand(tensor, layer, x, "bias", bias)
 
 
 def fold_fill(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
@@ -156,7 +155,7 @@ def slice_first(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
     step, softmax = source.layer, _softmax_of(source)
     if not isinstance(taken, Slice) or step is None or source in shared:
         return None
-    if softmax and isinstance(step, Planned) and step.takes_only_logits:
+    if softmax and isinstance(step, Planned) and step.takes_only_lead:
         if any(taken.slices[axis] != slice(None) for axis in softmax.axes):
             return None
     elif not isinstance(step, (Elementwise, Convert, Relabel, FlipSign)):
@@ -216,7 +215,7 @@ def absorb_layouts(tensor: Tensor, shared: Container[Tensor]) -> Tensor | None:
     """Transposes, or reshapes, on both sides of a softmax become its axes."""
     result = tensor.sources[0]
     softmax = _softmax_of(result)  # any other operand would have to move with the axes
-    if not (softmax and isinstance(result.layer, Planned) and result.layer.takes_only_logits) or result in shared:
+    if not (softmax and isinstance(result.layer, Planned) and result.layer.takes_only_lead) or result in shared:
         return None
     moved = result.sources[0]
     before, after = moved.layer, tensor.layer
@@ -280,14 +279,18 @@ def _sweep(graph: Graph, passes: Sequence[Pass]) -> Graph | None:
 
 def _softmax_of(tensor: Tensor) -> SoftmaxDescriptor | None:
     """The softmax or log-softmax that makes `tensor`, with or without a bias or an index."""
-    core = tensor.layer.descriptor.core if isinstance(tensor.layer, Planned) else None
+    core = tensor.layer.core if isinstance(tensor.layer, Planned) else None
     return core if isinstance(core, SoftmaxDescriptor) else None
 
 
 def _normaliser_of(tensor: Tensor) -> Any:
     """Likewise, any operation on the distribution of its one tensor of logits."""
-    core = tensor.layer.descriptor.core if isinstance(tensor.layer, Planned) else None
-    return core if isinstance(core, (SoftmaxDescriptor, LogSumExpDescriptor, Ranking, CrossEntropyDescriptor)) else None
+    core = tensor.layer.core if isinstance(tensor.layer, Planned) else None
+    return (
+        core
+        if isinstance(core, (SoftmaxDescriptor, LogSumExpDescriptor, TopKDescriptor, CrossEntropyDescriptor))
+        else None
+    )
 
 
 def _dense_normaliser_of(tensor: Tensor) -> Any:
@@ -325,15 +328,14 @@ def _top_k(tensor: Tensor, axis: int, k: int) -> Tensor | None:
         return None
     plain = TopKDescriptor(softmax.axes, softmax.beta, k, softmax.log)
     core = plain.stored_as(result.sources[0].info, Storage(result.type.dtype), INT64)
-    descriptor = with_bias(core) if layer.takes("bias") else core
-    layer = replace(layer, descriptor=descriptor, ties_zeros=k > 1 and not softmax.log)
+    layer = replace(layer, descriptor=core, ties_zeros=k > 1 and not softmax.log)
     return Tensor.made_by(layer, result.sources, tensor.name, (*tensor.fused, result.name, *result.fused))
 
 
 def _ranking_key(tensor: Tensor) -> object | None:
     """Equal for two top-k layers that give the same results."""
     layer = tensor.layer
-    if not isinstance(layer, Planned) or not isinstance(layer.descriptor.core, Ranking):
+    if not isinstance(layer, Planned) or not isinstance(layer.core, TopKDescriptor):
         return None
     constants = tuple((name, id(array)) for name, array in layer.constants.items())
     storages = layer.descriptor.result_storages(tensor.sources[0].info)
@@ -341,7 +343,7 @@ def _ranking_key(tensor: Tensor) -> object | None:
 
 
 def _is_attention(tensor: Tensor) -> bool:
-    return isinstance(tensor.layer, Planned) and isinstance(tensor.layer.descriptor.core, AttentionDescriptor)
+    return isinstance(tensor.layer, Planned) and isinstance(tensor.layer.core, AttentionDescriptor)
 
 
 def _suits_attention(tensor: Tensor) -> bool:

@@ -9,9 +9,11 @@ from typing import Any
 from ..core.arrays import HostArray
 from ..core.dtypes import as_dtype
 from ..core.tensor_info import TensorInfo, quantization_of
-from ..descriptors.base import Descriptor, refuse_option
+from ..descriptors.base import Descriptor
 from ..descriptors.operands import MASK, Extent, Operand
-from ..runtime.operands import stored_info
+from ..descriptors.operation import Operation
+from ..descriptors.scatter import ScatterDescriptor
+from ..runtime.accepting import stored_info
 from ..runtime.plan import Plan
 from .amendments import Fill
 from .layers import Layer, require_real
@@ -24,7 +26,7 @@ class Planned(Layer):
 
     descriptor: Descriptor
     names: tuple[str, ...]
-    """The operand that each source is. The first is the logits."""
+    """The operand that each source is. The first is the lead."""
     constants: Mapping[str, HostArray]
     fill: Fill | None = None
     ties_zeros: bool = False
@@ -44,7 +46,7 @@ class Planned(Layer):
         return [operand.name for operand in self.descriptor.operands if operand.extent is Extent.PLANNED]
 
     @property
-    def takes_only_logits(self) -> bool:
+    def takes_only_lead(self) -> bool:
         return len(self.names) == 1 and not self.constants
 
     def with_operand(self, name: str, constant: HostArray | None) -> Planned:
@@ -56,8 +58,16 @@ class Planned(Layer):
     def takes(self, name: str) -> bool:
         return name in self.names or name in self.constants
 
+    @property
+    def core(self) -> Descriptor:
+        """The operation that it applies, to groups if it has an index."""
+        return self.descriptor.base if isinstance(self.descriptor, ScatterDescriptor) else self.descriptor
+
     def changed(self, **attributes: Any) -> Planned:
-        return replace(self, descriptor=self.descriptor.changed(**attributes))
+        """With other attributes for its core."""
+        core: Any = replace(self.core, **attributes)
+        descriptor = replace(self.descriptor, base=core) if isinstance(self.descriptor, ScatterDescriptor) else core
+        return replace(self, descriptor=descriptor)
 
     def infer(self, x: TensorType, *others: TensorType) -> TensorType:
         return self.infer_results(x, *others)[0]
@@ -65,12 +75,10 @@ class Planned(Layer):
     def infer_results(self, x: TensorType, *others: TensorType) -> list[TensorType]:
         require_real(x)
         descriptor, infos = self.descriptor, self._infos([each.info for each in (x, *others)])
-        inputs = [_stored(operand, infos[operand.name]) for operand in descriptor.operands]
-        descriptor.check_operands(inputs)
-        if MASK.name in infos:
-            refuse_option(descriptor, MASK.name)
-            logits = descriptor.logits_shape([info.shape for info in inputs])
-            descriptor.check_shape(MASK, _stored(MASK, infos[MASK.name]).shape, logits)
+        optional = self.optional + [MASK] * self.takes(MASK.name)
+        descriptor.check_inputs(
+            [_stored(each, infos[each.name]) for each in (*descriptor.operands, *optional)], optional
+        )
         sizes, storages = descriptor.result_sizes(x.sizes), descriptor.result_storages(x.info)
         return [TensorType(each, *storage) for each, storage in zip(sizes, storages)]
 
@@ -86,11 +94,16 @@ class Planned(Layer):
             lowered = self.descriptor.lowered(x, known)
         infos = self._infos([x, *sources[1:]])
         inputs = [_stored(operand, infos[operand.name]) for operand in self.operands_of_plan]
-        return Plan(lowered.operation(inputs, threads), backend)
+        return Plan(Operation.of(lowered, inputs, threads, self.optional), backend)
+
+    @property
+    def optional(self) -> list[Operand]:
+        """The optional operands that it has."""
+        return [operand for operand in self.descriptor.optional if self.takes(operand.name)]
 
     @property
     def operands_of_plan(self) -> list[Operand]:
-        return [operand for operand in self.descriptor.operands if operand.extent is not Extent.PLANNED]
+        return [operand for operand in self.descriptor.operands if operand.extent is not Extent.PLANNED] + self.optional
 
     def _infos(self, sources: Sequence[TensorInfo]) -> dict[str, TensorInfo]:
         constants = {name: TensorInfo(array.shape, as_dtype(array.dtype)) for name, array in self.constants.items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from ..core.arrays import Array
 from ..core.errors import ArgumentError, OutOfMemoryError
 from ..core.qtensor import label
 from ..core.tensor_info import Shape, TensorInfo, bytes_held, quantization_of
+from ..descriptors.operation import Operation
 from ..runtime.plan import Plan
 from .amendments import tie_zeros
 from .array_layers import ArrayLayer
@@ -129,7 +131,7 @@ class Schedule:
         plan = choice.plan
         if set(layer.planned) & set(layer.names):
             return _caller(layer, infos, replan), plan.kernel
-        if plan.inputs[layer.descriptor.logits] not in (infos[0], tensor.sources[0].info):
+        if plan.inputs[layer.descriptor.lead] not in (infos[0], tensor.sources[0].info):
             plan = replan({})
             self.bytes_held += plan._operation.bytes_held
         if layer.fill is not None:
@@ -153,6 +155,7 @@ def _caller(
     layer: Planned, sources: Sequence[TensorInfo], plan_for: Callable[[Mapping[str, Array]], Plan]
 ) -> Callable[..., None]:
     """What runs the layer on its sources and results."""
+    core: Any = layer.core
     names, quantizations = layer.names, list(map(quantization_of, sources))
     operands = [operand.name for operand in layer.operands_of_plan]
 
@@ -163,21 +166,21 @@ def _caller(
             *[values[name] for name in operands], out=outs if len(outs) > 1 else outs[0], mask=values.get("mask")
         )
         if layer.ties_zeros:
-            tie_zeros(outs[0], outs[1], layer.descriptor.row_axes[0])
+            tie_zeros(outs[0], outs[1], core.axes[0])
 
     return call
 
 
 def _filling_caller(layer: Planned, sources: Sequence[TensorInfo], plan: Plan) -> Callable[..., None]:
     """Runs with the mask where that gives the same results, and otherwise on logits that are filled first."""
-    core: Any = layer.descriptor.core
+    core: Any = layer.core
     fill, info = layer.fill, sources[0]
     assert fill is not None
     wide = TensorInfo(info.shape, working_type(info.dtype, plan.outputs[0].dtype))
 
     @cache
     def plain_plan() -> Plan:
-        return Plan(core.changed(beta=1.0).operation([wide], plan._operation.threads), plan._selector)
+        return Plan(Operation.of(replace(core, beta=1.0), [wide], plan._operation.threads), plan._selector)
 
     def call(*arrays: Array) -> None:
         values = dict(zip(layer.names, arrays), **layer.constants)
@@ -189,6 +192,6 @@ def _filling_caller(layer: Planned, sources: Sequence[TensorInfo], plan: Plan) -
         else:
             plain_plan().__call__(fill.logits(core.beta, info, x, kept, bias, wide.dtype), out=out)
         if layer.ties_zeros:
-            tie_zeros(outs[0], outs[1], core.row_axes[0])
+            tie_zeros(outs[0], outs[1], core.axes[0])
 
     return call

@@ -6,8 +6,8 @@ from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
-from ..descriptors.base import DenseDescriptor
 from ..descriptors.logsumexp import LogSumExpDescriptor
+from ..descriptors.rows import DenseDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
 from ..descriptors.storage import Storage
 from .array_layers import Expand, Pointwise, Reduce
@@ -102,7 +102,7 @@ def operands_of(tensor: Tensor, function: str) -> list[Any] | None:
 
 def _plain(tensor: Tensor, kind: type[DenseDescriptor]) -> Any:
     layer = tensor.layer
-    is_plain = isinstance(layer, Planned) and layer.takes_only_logits and type(layer.descriptor) is kind
+    is_plain = isinstance(layer, Planned) and layer.takes_only_lead and type(layer.descriptor) is kind
     return layer.descriptor if isinstance(layer, Planned) and is_plain else None
 
 

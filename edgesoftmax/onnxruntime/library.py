@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from ..core.errors import BackendError, reported
-from ..core.extras import import_extra, library_path
+from ..support.extras import import_extra, library_path
 
 DOMAIN, VERSION = "edgesoftmax.onnxruntime", 2
 MAX_RANK = 12  # of a tensor that our attention takes

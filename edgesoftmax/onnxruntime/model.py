@@ -14,11 +14,10 @@ import onnx
 
 from ..core.arguments import as_threads
 from ..core.errors import ArgumentError, BackendError, reported
-from ..core.forks import Lock, leak_if_forked
-from ..core.inputs import as_input
-from ..core.model import name_inputs
 from ..core.tensor_info import TensorInfo
 from ..formats.onnx.model_file import ModelFile
+from ..models.inputs import as_input, name_inputs
+from ..support.forks import Lock, leak_if_forked
 from . import weights
 from .library import DOMAIN, RUNTIME_ERRORS, describe_runtime, import_runtime, new_session
 from .rewrite import rewrite

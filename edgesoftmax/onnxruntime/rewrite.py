@@ -9,8 +9,8 @@ import onnx
 import onnx.inliner
 
 from ..core.errors import ArgumentError
-from ..core.report import Outcome, Report, Verb, make_report
 from ..formats.onnx.model_file import ModelFile
+from ..models.report import Outcome, Report, Verb, make_report
 from .attention import fuse
 from .chains import NotFused, find_chain, is_along_last_axis
 from .facts import Facts

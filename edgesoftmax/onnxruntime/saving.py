@@ -6,10 +6,10 @@ import os
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..core.files import replacing
-from ..core.outputs import ONNX, WEIGHTS, check_outputs, is_standard_output
-from ..core.report import Report
 from ..formats.onnx.model_file import ModelFile
+from ..models.report import Report
+from ..support.files import replacing
+from ..support.outputs import ONNX, WEIGHTS, check_outputs, is_standard_output
 from . import weights
 from .rewrite import rewrite
 

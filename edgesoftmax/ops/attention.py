@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from ..descriptors.attention import AttentionDescriptor
-from ..runtime.calls import call, plannable
-from ..runtime.operands import storage_of
+from ..runtime.accepting import storage_of
+from ..runtime.calls import call
+from ..runtime.planning import planned_as
 
 
-@plannable
+@planned_as(AttentionDescriptor)
 def attention(
     q: Any,
     k: Any,
@@ -36,4 +37,4 @@ def attention(
     """
     storage = None if out is None else storage_of(out)
     arguments = threads, causal, beta, dtype, scale, zero_point, storage, backend
-    return call(AttentionDescriptor, (q, k, v), arguments, out, mask, bias, stream)
+    return call(AttentionDescriptor, (q, k, v) if bias is None else (q, k, v, bias), arguments, out, mask, stream)

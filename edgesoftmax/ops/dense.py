@@ -8,12 +8,13 @@ from ..descriptors.cross_entropy import CrossEntropyDescriptor
 from ..descriptors.gradient import SoftmaxGradDescriptor
 from ..descriptors.logsumexp import LogSumExpDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
-from ..descriptors.top_k import Ranking
-from ..runtime.calls import call, plannable
-from ..runtime.operands import split_out, storage_of
+from ..descriptors.top_k import TopKDescriptor
+from ..runtime.accepting import storage_of, storages_of
+from ..runtime.calls import call
+from ..runtime.planning import planned_as
 
 
-@plannable
+@planned_as(SoftmaxDescriptor, log=True)
 def log_softmax(
     x: Any,
     axis: Any = -1,
@@ -39,10 +40,10 @@ def log_softmax(
     """
     storage = None if out is None else storage_of(out)
     arguments = threads, axis, True, beta, mode, dtype, scale, zero_point, storage, backend
-    return call(SoftmaxDescriptor, (x,), arguments, out, mask, bias, stream)
+    return call(SoftmaxDescriptor, (x,) if bias is None else (x, bias), arguments, out, mask, stream)
 
 
-@plannable
+@planned_as(SoftmaxDescriptor, log=False)
 def softmax(
     x: Any,
     axis: Any = -1,
@@ -62,10 +63,10 @@ def softmax(
     """`exp(z) / sum(exp(z))` along `axis`, with `z = beta * x + bias`. The arguments are `log_softmax`'s."""
     storage = None if out is None else storage_of(out)
     arguments = threads, axis, False, beta, mode, dtype, scale, zero_point, storage, backend
-    return call(SoftmaxDescriptor, (x,), arguments, out, mask, bias, stream)
+    return call(SoftmaxDescriptor, (x,) if bias is None else (x, bias), arguments, out, mask, stream)
 
 
-@plannable
+@planned_as(LogSumExpDescriptor)
 def logsumexp(
     x: Any,
     axis: Any = -1,
@@ -79,10 +80,11 @@ def logsumexp(
     stream: Any = None,
 ) -> Any:
     """`log(sum(exp(beta * x + bias)))` along `axis`, in float32, or float64 for float64."""
-    return call(LogSumExpDescriptor, (x,), (threads, axis, beta, keepdims, backend), None, mask, bias, stream)
+    arguments = threads, axis, beta, keepdims, backend
+    return call(LogSumExpDescriptor, (x,) if bias is None else (x, bias), arguments, None, mask, stream)
 
 
-@plannable
+@planned_as(TopKDescriptor)
 def top_k(
     x: Any,
     k: int,
@@ -107,12 +109,12 @@ def top_k(
     softmax's is by default. `index_dtype` is any integer type that holds the row's indices. `out`
     is a pair of arrays, which then set both types.
     """
-    storages = None if out is None else tuple(map(storage_of, split_out(out, 2)))
+    storages = None if out is None else storages_of(out, 2)
     arguments = threads, axis, k, beta, log, dtype, index_dtype, storages, backend
-    return call(Ranking, (x,), arguments, out, mask, bias, stream)
+    return call(TopKDescriptor, (x,) if bias is None else (x, bias), arguments, out, mask, stream)
 
 
-@plannable
+@planned_as(CrossEntropyDescriptor)
 def cross_entropy(
     x: Any,
     targets: Any,
@@ -132,10 +134,11 @@ def cross_entropy(
     gives 0, and any other outside the row is an error.
     """
     arguments = threads, axis, ignore_index, beta, backend
-    return call(CrossEntropyDescriptor, (x, targets), arguments, None, mask, bias, stream)
+    values = (x, targets) if bias is None else (x, targets, bias)
+    return call(CrossEntropyDescriptor, values, arguments, None, mask, stream)
 
 
-@plannable
+@planned_as(SoftmaxGradDescriptor, log=False)
 def softmax_grad(
     dy: Any,
     x: Any,
@@ -147,10 +150,10 @@ def softmax_grad(
     stream: Any = None,
 ) -> Any:
     """The gradient for `x`, from the gradient `dy` of `softmax(x, axis, beta=beta)`."""
-    return call(SoftmaxGradDescriptor, (dy, x), (threads, axis, False, beta, backend), None, None, None, stream)
+    return call(SoftmaxGradDescriptor, (dy, x), (threads, axis, False, beta, backend), None, None, stream)
 
 
-@plannable
+@planned_as(SoftmaxGradDescriptor, log=True)
 def log_softmax_grad(
     dy: Any,
     x: Any,
@@ -162,4 +165,4 @@ def log_softmax_grad(
     stream: Any = None,
 ) -> Any:
     """The gradient for `x`, from the gradient `dy` of `log_softmax(x, axis, beta=beta)`."""
-    return call(SoftmaxGradDescriptor, (dy, x), (threads, axis, True, beta, backend), None, None, None, stream)
+    return call(SoftmaxGradDescriptor, (dy, x), (threads, axis, True, beta, backend), None, None, stream)

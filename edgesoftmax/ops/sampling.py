@@ -11,19 +11,26 @@ from numpy import ndarray
 from ..core.arrays import HOST, HostArray, as_array, device_of
 from ..core.dtypes import FLOAT64, INT64, is_float
 from ..core.errors import ArgumentError
-from ..core.forks import renew_after_fork
 from ..core.qtensor import QTensor
 from ..core.tensor_info import TensorInfo
 from ..descriptors.sample import RANGES, SampleDescriptor, check_setting
-from ..runtime.calls import Planning, call, plannable
-from ..runtime.operands import signature
+from ..runtime.accepting import signature
+from ..runtime.calls import cached_plan, call
 from ..runtime.plan import Plan
+from ..runtime.planning import planned_by
+from ..support.forks import renew_after_fork
 
 _NAMES = (*RANGES, "rng", "previous")
 _NUMBERS = {float, int}
 
 
-@plannable
+def _plan(x: Any, mask: None, bias: Any, backend: str | None, threads: int, stream: Any, **settings: Any) -> Plan:
+    examples = x, TensorInfo((*_rows_of(x), len(RANGES)), FLOAT64), TensorInfo((*_rows_of(x), None), INT64), bias
+    made = cached_plan(SampleDescriptor, examples, (threads, None, None, backend), stream)
+    return SamplingPlan(made, _to_keep(settings))
+
+
+@planned_by(_plan)
 def sample(
     x: Any,
     *,
@@ -48,13 +55,12 @@ def sample(
     each row. The random numbers are `uniform`, or come from `rng`: anything that `numpy.random.default_rng` takes.
     """
     settings = repetition_penalty, temperature, top_k, top_p, min_p, uniform, rng, previous
-    arguments = threads, None, None, backend  # `call` expects at least three
-    if type(stream) is not Planning:
-        if type(x) is TensorInfo:
-            raise ArgumentError("x is a TensorInfo, which has no values; pass an array, or give it to plan")
-        return call(SampleDescriptor, _operands(x, *settings), arguments, None, mask, bias, stream)
-    examples = x, TensorInfo((*_rows_of(x), len(RANGES)), FLOAT64), TensorInfo((*_rows_of(x), None), INT64)
-    return SamplingPlan(call(SampleDescriptor, examples, arguments, None, mask, bias, stream), _to_keep(settings))
+    if type(x) is TensorInfo:
+        raise ArgumentError("x is a TensorInfo, which has no values; pass an array, or give it to plan")
+    values = _operands(x, *settings) if bias is None else (*_operands(x, *settings), bias)
+    return call(
+        SampleDescriptor, values, (threads, None, None, backend), None, mask, stream
+    )  # it needs three arguments
 
 
 class SamplingPlan(Plan):
@@ -123,7 +129,7 @@ class SamplingPlan(Plan):
         return completed
 
     def _checked(self, bias: Any) -> Any:
-        if bias is None and len(self._operation.inputs) > len(SampleDescriptor.operands):
+        if bias is None and self._operation.optional:
             raise ArgumentError("the plan was made with a bias, so each call needs one")
         return bias
 
@@ -235,9 +241,9 @@ def _only(values: Sequence[Any]) -> Any:
     return values[0]
 
 
-def _to_keep(settings: Sequence[Any]) -> dict[str, Any]:
+def _to_keep(settings: Mapping[str, Any]) -> dict[str, Any]:
     """A plan's own copies, checked now and not only when it runs."""
-    kept = dict(zip(_NAMES, settings))
+    kept = {name: settings[name] for name in _NAMES}
     for name, value in kept.items():
         if isinstance(value, TensorInfo) and name in ("previous", "uniform"):
             kept[name] = None

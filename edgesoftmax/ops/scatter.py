@@ -10,12 +10,11 @@ from ..descriptors.grouped import GroupedDescriptor, GroupedSoftmaxGradDescripto
 from ..descriptors.logsumexp import LogSumExpDescriptor
 from ..descriptors.scatter import ScatterDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
-from ..runtime.calls import call_uncached, grouped_info, plannable
-from ..runtime.device_groups import device_reader
-from ..runtime.operands import storage_of
+from ..runtime.accepting import storage_of
+from ..runtime.grouped_calls import GroupedCall, device_reader, grouped, grouped_info
 
 
-@plannable
+@grouped
 def scatter_softmax(
     src: Any,
     index: Any,
@@ -42,7 +41,7 @@ def scatter_softmax(
     return _call(base, (src,), index, (dim, dim_size, epsilon), out, backend, threads, stream)
 
 
-@plannable
+@grouped
 def scatter_log_softmax(
     src: Any,
     index: Any,
@@ -63,7 +62,7 @@ def scatter_log_softmax(
     return _call(base, (src,), index, (dim, dim_size), out, backend, threads, stream)
 
 
-@plannable
+@grouped
 def scatter_logsumexp(
     src: Any,
     index: Any,
@@ -83,7 +82,7 @@ def scatter_logsumexp(
     return _call((LogSumExpDescriptor, beta, False), (src,), index, (dim, dim_size), None, backend, threads, stream)
 
 
-@plannable
+@grouped
 def scatter_softmax_grad(
     dy: Any,
     src: Any,
@@ -102,7 +101,7 @@ def scatter_softmax_grad(
     )
 
 
-@plannable
+@grouped
 def scatter_log_softmax_grad(
     dy: Any,
     src: Any,
@@ -119,14 +118,16 @@ def scatter_log_softmax_grad(
     return _call((SoftmaxGradDescriptor, True, beta), (dy, src), index, (dim, dim_size), None, backend, threads, stream)
 
 
-def _call(base: tuple[Any, ...], values: tuple[Any, ...], index: Any, groups: tuple[Any, ...], *options: Any) -> Any:
+def _call(
+    base: tuple[Any, ...], values: tuple[Any, ...], index: Any, groups: tuple[Any, ...], *options: Any
+) -> GroupedCall:
     """`base` and `groups` are the arguments of `ScatterDescriptor.of`."""
     operands = (GroupedSoftmaxGradDescriptor if len(values) > 1 else GroupedDescriptor).operands
     inputs = list(map(grouped_info, operands, values))
-    scatter = ScatterDescriptor.of(inputs[-1], base, *groups)
+    scatter = ScatterDescriptor.of(inputs[-1:], base, *groups)
     _, backend, _, stream = options
     if group := device_reader("groups_of_index", index, values[-1], backend, stream):
         descriptor = scatter.lowered(inputs[-1], {"index": index}, group)
     else:
         descriptor = scatter.lowered(inputs[-1], {"index": as_integers(index, "index")})
-    return call_uncached(descriptor, values, inputs, *options)
+    return GroupedCall(descriptor, values, inputs, *options)

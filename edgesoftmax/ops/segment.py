@@ -10,12 +10,11 @@ from ..core.tensor_info import require_fixed
 from ..descriptors.grouped import GroupedSoftmaxDescriptor
 from ..descriptors.operands import SRC
 from ..descriptors.storage import softmax_storage
-from ..runtime.calls import call_uncached, grouped_info, plannable
-from ..runtime.device_groups import device_reader
-from ..runtime.operands import storage_of
+from ..runtime.accepting import storage_of
+from ..runtime.grouped_calls import GroupedCall, device_reader, grouped, grouped_info
 
 
-@plannable
+@grouped
 def segment_softmax(
     src: Any,
     offsets: Any,
@@ -40,7 +39,7 @@ def segment_softmax(
     )
 
 
-@plannable
+@grouped
 def segment_log_softmax(
     src: Any,
     offsets: Any,
@@ -61,7 +60,9 @@ def segment_log_softmax(
     )
 
 
-def _call(log: bool, src: Any, offsets: Any, axis: Any, beta: Any, storage: tuple[Any, ...], *options: Any) -> Any:
+def _call(
+    log: bool, src: Any, offsets: Any, axis: Any, beta: Any, storage: tuple[Any, ...], *options: Any
+) -> GroupedCall:
     info = grouped_info(SRC, src)
     axis = as_axis(axis, len(info.shape))
     require_fixed("src", info.shape, axis)
@@ -71,4 +72,4 @@ def _call(log: bool, src: Any, offsets: Any, axis: Any, beta: Any, storage: tupl
     descriptor = GroupedSoftmaxDescriptor(
         (axis,), groups, as_beta(beta), log, 0.0, softmax_storage(info, log, *storage)
     )
-    return call_uncached(descriptor, (src,), [info], *options)
+    return GroupedCall(descriptor, (src,), [info], *options)

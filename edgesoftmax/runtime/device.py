@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from math import prod
 from typing import Any
@@ -12,16 +11,13 @@ from typing import Any
 import numpy as np
 
 from ..backends.protocols import Device, Workload
-from ..backends.registry import get_backend
 from ..core.arrays import HOST, Array, device_of, is_torch_tensor, unexpanded
 from ..core.dtypes import BOOL, DType, as_dtype
 from ..core.errors import ArgumentError
-from ..core.qtensor import QTensor
-from ..descriptors.base import Descriptor, Operation
-from ..descriptors.grouped import GroupedDescriptor
 from ..descriptors.operands import MASK, Extent, Operand
+from ..descriptors.operation import Operation
+from .accepting import Arrays
 from .host import Step, allocate, readable
-from .operands import Arrays
 
 
 def steps_on_device(
@@ -29,7 +25,7 @@ def steps_on_device(
 ) -> tuple[list[Step], list[Array]]:
     """The steps, and the outputs. Device arrays are used where they are; host ones are copied in, and results out."""
     descriptor, (inputs, mask, outputs, shapes) = operation.descriptor, arrays
-    x = inputs[descriptor.logits]
+    x = inputs[descriptor.lead]
     stream = current_stream([*inputs, *outputs, mask]) if stream is None else stream
     before: list[Step] = []
     after: list[Step] = []
@@ -49,13 +45,13 @@ def steps_on_device(
         return twin.reshape((1,) * (len(x.shape) - len(twin.shape)) + tuple(twin.shape)) if broadcasts else twin
 
     sources = [
-        fetch(operand, array, info.dtype) for operand, array, info in zip(descriptor.operands, inputs, operation.inputs)
+        fetch(operand, array, info.dtype) for operand, array, info in zip(operation.operands, inputs, operation.inputs)
     ]
     mask = None if mask is None else fetch(MASK, mask, BOOL)
 
     overwritable: list[Array] = []
     read_later: list[Array] = []
-    for operand, source in zip(descriptor.operands, sources):
+    for operand, source in zip(operation.operands, sources):
         (overwritable if descriptor.in_place and operand.extent is Extent.ELEMENTS else read_later).append(source)
 
     targets: list[Array] = []
@@ -77,30 +73,19 @@ def steps_on_device(
 
     def check_on_host() -> None:
         values = list(inputs)
-        for place, operand in enumerate(descriptor.operands):
-            if operand.extent is Extent.ROWS and device_of(inputs[place]) != HOST:
+        for place, operand in enumerate(operation.operands):
+            if operand.extent is Extent.DERIVED and device_of(inputs[place]) != HOST:
                 values[place] = allocate(sources[place].shape, sources[place].dtype)
                 device.copy(sources[place], values[place], stream)
         descriptor.check_values(values)
 
     if prod(x.shape) == 0:
-        fills = [_filler(device, sink, descriptor.empty_row, stream) for sink in sinks if prod(sink.shape)]
+        fills = [_filler(device, sink, descriptor.empty_result, stream) for sink in sinks if prod(sink.shape)]
         return [check_on_host, *fills, *after], targets
     if any(device_of(array) == HOST and array.dtype.kind == "u" and array.itemsize == 8 for array in inputs):
         before.insert(0, check_on_host)  # it may wrap on its way to int64
     arguments = (sources, sinks, mask, stream)
     return [*before, workload.bind(*arguments) if bound else partial(workload.run, *arguments), *after], targets
-
-
-def with_groups_on_device(descriptor: Descriptor, backend: str, tensors: Sequence[Any], stream: Any) -> Descriptor:
-    """A backend that arranges groups on its device does so on the call's stream, which no workload is told."""
-    place = getattr(get_backend(backend), "groups_on_device", None)
-    if place is None or not isinstance(descriptor, GroupedDescriptor):
-        return descriptor
-    if stream is None:
-        arrays = [tensor.data if isinstance(tensor, QTensor) else tensor for tensor in tensors]
-        stream = current_stream([array for array in arrays if device_of(array) != HOST])
-    return replace(descriptor, groups=place(descriptor.groups, stream))
 
 
 def _filler(device: Device, sink: Array, value: float, stream: Any) -> Step:

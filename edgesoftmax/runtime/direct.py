@@ -12,7 +12,7 @@ from ..backends.protocols import DirectCall, DirectWorkload, Workload
 from ..core.qtensor import QTensor, label
 from ..core.quantization import Quantization
 from ..core.tensor_info import quantization_of
-from ..descriptors.base import Operation
+from ..descriptors.operation import Operation
 
 
 def pass_over(values: tuple[Any, ...], out: Any, mask: Any) -> None:

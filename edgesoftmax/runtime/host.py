@@ -12,9 +12,9 @@ from ..backends.protocols import Workload
 from ..core.arrays import HOST, Array, HostArray, device_of, unexpanded
 from ..core.dtypes import BOOL, DType
 from ..core.errors import ArgumentError, OutOfMemoryError
-from ..descriptors.base import Operation
 from ..descriptors.operands import Extent
-from .operands import Arrays
+from ..descriptors.operation import Operation
+from .accepting import Arrays
 
 Step = Callable[[], object]
 
@@ -34,18 +34,18 @@ def steps_on_host(
         allocate(shape, info.dtype) if array is None else array
         for array, info, shape in zip(outputs, operation.outputs, shapes)
     ]
-    if inputs[descriptor.logits].size == 0:
-        fills = [_copier(target, descriptor.empty_row) for target in targets if target.size]
-        return [partial(descriptor.check_values, inputs), *fills], targets
+    if inputs[descriptor.lead].size == 0:
+        fills = [_copier(target, descriptor.empty_result) for target in targets if target.size]
+        return [partial(descriptor.check_values, inputs, mask), *fills], targets
 
     wraps = any(array.dtype.kind == "u" and array.itemsize == 8 for array in inputs)  # on its way to int64
-    steps: list[Step] = [partial(descriptor.check_values, inputs)] if wraps else []
+    steps: list[Step] = [partial(descriptor.check_values, inputs, mask)] if wraps else []
     sources = [
         readable(array, info.dtype, operand.extent, steps)
-        for array, info, operand in zip(inputs, operation.inputs, descriptor.operands)
+        for array, info, operand in zip(inputs, operation.inputs, operation.operands)
     ]
     mask = None if mask is None else readable(mask, BOOL, Extent.BROADCAST, steps)
-    extent = descriptor.operands[descriptor.logits].extent
+    extent = descriptor.operands[descriptor.lead].extent
     sinks = [
         array
         if _suits(array, info.dtype, extent) and not _is_interleaved(array, extent, [*sources, mask])

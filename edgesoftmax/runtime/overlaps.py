@@ -12,18 +12,18 @@ from ..backends.protocols import Device
 from ..core.arrays import HOST, HostArray, device_of, is_torch_tensor, layout_of
 from ..core.errors import ArgumentError
 from ..core.qtensor import QTensor
-from ..descriptors.base import Descriptor
 from ..descriptors.operands import Extent
+from ..descriptors.operation import Operation
 
 
-def refuse_overlaps(descriptor: Descriptor, inputs: Sequence[Any], mask: Any, outputs: Sequence[Any]) -> None:
+def refuse_overlaps(operation: Operation, inputs: Sequence[Any], mask: Any, outputs: Sequence[Any]) -> None:
     """Of those that are host arrays."""
     for index, out in enumerate(outputs):
         if not isinstance(out, np.ndarray):
             continue
         others = [*outputs[:index], mask]
-        for operand, source in zip(descriptor.operands, inputs):
-            if not (descriptor.in_place and operand.extent is Extent.ELEMENTS):
+        for operand, source in zip(operation.operands, inputs):
+            if not (operation.descriptor.in_place and operand.extent is Extent.ELEMENTS):
                 others.append(source)
             elif _overlap(out, source) and layout_of(out) != layout_of(source):
                 raise ArgumentError("out partly overlaps the input; pass the very same array, or a separate one")

@@ -9,21 +9,20 @@ from typing import Any, Protocol
 import numpy as np
 from numpy import ndarray
 
-from ..backends.protocols import DirectCall
+from ..backends.protocols import DirectCall, why_declined
 from ..backends.registry import get_backend
 from ..core.arrays import HostArray, to_keep
-from ..core.cache import Cache
 from ..core.errors import ArgumentError, BackendError
 from ..core.qtensor import QTensor, label
 from ..core.tensor_info import TensorInfo, quantization_of
-from ..descriptors.base import Operation
-from ..descriptors.biased import with_bias
 from ..descriptors.operands import BIAS
+from ..descriptors.operation import Operation
+from ..support.cache import Cache
+from .accepting import accept, as_flags, signature, split_out, stored_info
 from .bindings import follow, pins
 from .device import steps_on_device
 from .direct import direct_call, pass_over
 from .host import Step, out_of_memory, steps_on_host
-from .operands import accept, as_flags, signature, split_out, stored_info
 from .overlaps import refuse_overlaps, refuse_reused_quantization
 
 MAX_CACHED_PLANS, MAX_CACHED_BYTES = 1024, 64 << 20
@@ -54,7 +53,7 @@ class Plan:
         """Only the named backend is asked. No other stands in for it."""
         self._operation, self._stream, self._container = operation, stream, container
         self._selector, self._backend = backend, get_backend(backend)
-        reason = self._backend.why_unsupported(operation)
+        reason = why_declined(self._backend, operation)
         if reason is not None:
             raise BackendError(f"the {self.backend} backend declines this operation: {reason}")
         self._check_stream(stream)
@@ -146,9 +145,13 @@ class Plan:
         if twin is None:
             if self._container is not None:
                 raise ArgumentError("a sparse operation takes no bias; add it to the values")
-            descriptor = with_bias(self._operation.descriptor)
-            inputs = *self.inputs[: len(descriptor.operands) - 1], stored_info(BIAS, example)
-            twin = Plan(descriptor.operation(inputs, self._operation.threads), self._selector, self._stream)
+            planned = self._operation
+            planned.descriptor.require_taken(BIAS.name)
+            infos = {**dict(zip(planned.operands, planned.inputs)), BIAS: stored_info(BIAS, example)}
+            optional = [operand for operand in planned.descriptor.optional if operand in infos]
+            inputs = [infos[operand] for operand in (*planned.descriptor.operands, *optional)]
+            operation = Operation.of(planned.descriptor, inputs, planned.threads, optional)
+            twin = Plan(operation, self._selector, self._stream)
             cache.put(key, twin, 2 * twin._operation.bytes_held)
         return twin
 
@@ -172,7 +175,7 @@ class Plan:
 
         arrays = accept(operation, values, outs, mask)
         refuse_reused_quantization(values, outs, device)
-        refuse_overlaps(operation.descriptor, arrays.inputs, arrays.mask, arrays.outputs)
+        refuse_overlaps(operation, arrays.inputs, arrays.mask, arrays.outputs)
         if device is None:
             steps, outputs = steps_on_host(operation, self._workload, self.backend, arrays, bound)
         else:

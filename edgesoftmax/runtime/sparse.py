@@ -14,7 +14,7 @@ from ..core.sparse_patterns import rows_of, take_apart
 from ..core.tensor_info import TensorInfo
 from ..descriptors.grouped import why_groups_take_no
 from ..descriptors.operands import X
-from .operands import accept_input
+from .accepting import accept_input
 
 _VALUES = X._replace(name="values")
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError
-from ..core.extras import import_extra
 from ..core.qtensor import unlabel
 from ..core.tensor_info import TensorInfo
+from ..support.extras import import_extra
 from .interpreter import loads_with_each_resolver
 
 _SCHEMA_VERSION = 3
@@ -44,7 +44,7 @@ _SOFTMAX_VERSIONS = {(SOFTMAX, "int8"): 2, (SOFTMAX, "int16"): 3, (LOG_SOFTMAX, 
 _FLOAT16_SOFTMAX = SOFTMAX._replace(version=4)  # older interpreters refuse it, and load only version 1
 
 
-class Graph:
+class ModelBuilder:
     """A model under construction. Tensors are known by their indices; add nodes in the order that they run."""
 
     def __init__(self) -> None:
@@ -128,13 +128,13 @@ class Graph:
 
 def softmax_model(x: TensorInfo, y: TensorInfo, *, log: bool = False, beta: float = 1.0) -> bytes:
     """A model of one SOFTMAX or LOG_SOFTMAX, from the input "x" to the output "y"."""
-    graph = Graph()
+    graph = ModelBuilder()
     return graph.serialize([graph.softmax(graph.input(x, "x"), y, log=log, beta=beta, name="y")])
 
 
 def _with_version(operator: Operator, input_type: str) -> Operator:
     if (operator, input_type) == (SOFTMAX, "float16"):
-        graph, info = Graph(), TensorInfo((1,), input_type)
+        graph, info = ModelBuilder(), TensorInfo((1,), input_type)
         if loads_with_each_resolver(graph.serialize([graph.node(_FLOAT16_SOFTMAX, [graph.input(info)], info, [1.0])])):
             return _FLOAT16_SOFTMAX
     return operator._replace(version=_SOFTMAX_VERSIONS.get((operator, input_type), 1))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..core.errors import ArgumentError, reported
-from ..core.report import Outcome, Report, Verb, make_report
+from ..models.report import Outcome, Report, Verb, make_report
 from .interpreter import describe_interpreter, new_interpreter
 from .model_file import ModelFile, composites_of, read_model_file
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import NamedTuple
 
-from ..core.extras import library_path
+from ..support.extras import library_path
 
 
 class Counters(NamedTuple):

@@ -9,14 +9,14 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ..core.errors import BackendError
-from ..core.extras import import_extra
+from ..support.extras import import_extra
 from .delegate import delegate_path
 
 _PACKAGES = ("ai_edge_litert", "tflite_runtime")
 _OLDEST_ON_32_BITS = (2, 13)  # before it, the delegate's arguments lie elsewhere: see replace_nodes.c
 
 
-class Node(NamedTuple):
+class InterpreterNode(NamedTuple):
     position: int
     operator: str
     inputs: list[int]
@@ -48,11 +48,11 @@ def new_interpreter(content: bytes, mode: str | None, threads: int = 1, **option
     return tflite.Interpreter(model_content=content, experimental_delegates=[delegate], num_threads=threads)
 
 
-def list_nodes(interpreter: Any) -> list[Node]:
+def list_nodes(interpreter: Any) -> list[InterpreterNode]:
     """Those of the main graph, followed by a DELEGATE for each partition that a delegate has taken."""
     native = interpreter._interpreter  # no public method lists the nodes
     return [
-        Node(index, native.NodeName(index), list(native.NodeInputs(index)), list(native.NodeOutputs(index)))
+        InterpreterNode(index, native.NodeName(index), list(native.NodeInputs(index)), list(native.NodeOutputs(index)))
         for index in range(native.NumNodes())
     ]
 

@@ -9,12 +9,11 @@ from typing import Any, NoReturn
 
 from ..core.arguments import as_threads
 from ..core.errors import ArgumentError, BackendError, reported
-from ..core.forks import Lock
-from ..core.inputs import as_input
-from ..core.model import name_inputs
 from ..core.qtensor import label
 from ..core.tensor_info import TensorInfo, quantization_of
 from ..descriptors.softmax import MODES
+from ..models.inputs import as_input, name_inputs
+from ..support.forks import Lock
 from .entry_points import EntryPoint, choose_by_names, find_signature, read_entry_points
 from .interpreter import describe_interpreter
 from .model_file import ModelFile, check_size, parse_model_file, read_model_file

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from .builder import LOG_SOFTMAX, SOFTMAX
 from .decisions import Decision, find_decisions
 from .flatbuffer import Table
-from .interpreter import Node
+from .interpreter import InterpreterNode
 from .model_file import TYPE_NAMES, ModelFile, builtin_codes, composites_of
 
 _OUR_OPERATORS = {SOFTMAX.code: "SOFTMAX", LOG_SOFTMAX.code: "LOG_SOFTMAX"}
@@ -18,8 +18,8 @@ _OUR_OPERATORS = {SOFTMAX.code: "SOFTMAX", LOG_SOFTMAX.code: "LOG_SOFTMAX"}
 class MainGraph(NamedTuple):
     """The interpreter keeps the nodes that a delegate replaces, and adds one for each partition."""
 
-    with_our_delegate: list[Node]
-    added_by_xnnpack: list[Node]
+    with_our_delegate: list[InterpreterNode]
+    added_by_xnnpack: list[InterpreterNode]
 
 
 def describe_placement(file: ModelFile, main: MainGraph, mode: str) -> list[str]:
@@ -86,12 +86,12 @@ def _types(graph: Table, position: int) -> str:
     return " to ".join(TYPE_NAMES[graph["tensors"][node[end][0]]["type"]] for end in ("inputs", "outputs"))
 
 
-def _inside(partitions: Iterable[Node], nodes: Sequence[Node]) -> set[int]:
+def _inside(partitions: Iterable[InterpreterNode], nodes: Sequence[InterpreterNode]) -> set[int]:
     """The positions of the nodes that lie between the inputs and the outputs of a partition."""
     return {position for part in partitions for position in _leading_to(part.outputs, nodes, part.inputs)}
 
 
-def _leading_to(results: Iterable[int], nodes: Sequence[Node], given: Iterable[int] = ()) -> set[int]:
+def _leading_to(results: Iterable[int], nodes: Sequence[InterpreterNode], given: Iterable[int] = ()) -> set[int]:
     """The positions of the nodes that compute the tensors `results` from the tensors `given`."""
     needed, known, found = set(results), set(given), set()
     for node in reversed(nodes):

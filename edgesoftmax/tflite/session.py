@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.arrays import HostArray
-from ..core.forks import leak_if_forked
 from ..core.tensor_info import TensorInfo
+from ..support.forks import leak_if_forked
 from .entry_points import EntryPoint
 from .flatbuffer import Table
 from .interpreter import list_nodes, new_interpreter

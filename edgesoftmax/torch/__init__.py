@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.arguments import MAX_BETA, MIN_BETA, as_axis, as_beta
 from ..core.errors import ArgumentError, BackendError
-from ..core.extras import import_extra
 from ..core.groups import as_group_count
+from ..support.extras import import_extra
 
 if TYPE_CHECKING:
     import torch

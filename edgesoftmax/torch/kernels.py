@@ -11,7 +11,7 @@ from torch.autograd import forward_ad
 
 from ..core.arguments import MAX_THREADS
 from ..ops import dense, scatter
-from ..runtime.calls import plan
+from ..runtime.planning import plan
 from . import standard
 from .registration import derivative_of, kernel, registered
 

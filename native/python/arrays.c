@@ -63,9 +63,8 @@ static const ndarray *array_of(uintptr_t object, uintptr_t dtype) {
   return is_same_type(array->dtype, dtype) ? array : NULL;
 }
 
-static bool is_of_kind(const ndarray *array, const es_array_kind *kind, const ndarray *x,
-                       int flags) {
-  if ((size_t)array->rank != kind->rank || (array->flags & flags) != flags) return false;
+static bool is_of_kind(const ndarray *array, const es_array_kind *kind, const ndarray *x) {
+  if ((size_t)array->rank != kind->rank || !(array->flags & C_ORDER)) return false;
   for (size_t axis = 0; axis < kind->rank; axis++) {
     const ptrdiff_t size = kind->sizes[axis];
     if (size != ES_ANY_SIZE && array->shape[axis] != (size < 0 ? x->shape[~size] : size))
@@ -107,75 +106,57 @@ static size_t run(const es_plan *plan, size_t outer, size_t elements, const es_o
   return status == ES_OK;
 }
 
-static es_operand as_it_lies(es_role role, const ndarray *array) {
-  return (es_operand){.size = sizeof(es_operand),
-                      .role = role,
-                      .data = array->data,
-                      .rank = (size_t)array->rank,
-                      .shape = (const size_t *)array->shape,
-                      .strides = array->strides};
+/* Here a negative size in a kind stands for any. */
+static bool has_fixed_sizes(const ndarray *array, const es_array_kind *kind) {
+  if ((size_t)array->rank != kind->rank) return false;
+  for (size_t axis = 0; axis < kind->rank; axis++)
+    if (kind->sizes[axis] >= 0 && kind->sizes[axis] != array->shape[axis]) return false;
+  return true;
 }
 
-/* Here a negative size in a kind stands for any. */
-static size_t try_own_shapes(const es_direct_call *call, const uintptr_t *inputs,
-                             const uintptr_t given[4]) {
-  es_operand operands[ES_MAX_ARRAYS + 1];
-  size_t count = 0;
-  for (; count <= call->inputs; count++) {
-    const es_array_kind *kind = call->kinds + count;
-    const es_role role = call->operands[count].role;
-    const ndarray *array = array_of(role == ES_OUTPUT ? given[1] : inputs[count], kind->dtype);
-    if (!array || (role == ES_OUTPUT && !(array->flags & WRITABLE))) return 0;
-    if (role != ES_BIAS && (size_t)array->rank != kind->rank) return 0;
-    for (size_t axis = 0; role != ES_BIAS && axis < kind->rank; axis++)
-      if (kind->sizes[axis] >= 0 && kind->sizes[axis] != array->shape[axis]) return 0;
-    operands[count] = as_it_lies(role, array);
-  }
-  if (given[2] != env.none) {
-    const ndarray *mask = array_of(given[2], env.bool_dtype);
-    if (!mask) return 0;
-    operands[count++] = as_it_lies(ES_MASK, mask);
-  }
-  return run(call->plan, 1, SIZE_MAX, operands, count,
-             (const ndarray *)(given[3] + env.object_header));
+/* Completes `operand` for `array`, if that suits. `strides` is room for those of a broadcast. */
+static inline bool describe(const ndarray *array, es_array_form form, const es_array_kind *kind,
+                            const ndarray *x, ptrdiff_t *strides, es_operand *operand) {
+  operand->data = array->data;
+  if (form == ES_IN_C_ORDER) return is_of_kind(array, kind, x);
+  if (form == ES_BROADCAST) return broadcast(array, x, strides, operand);
+  operand->rank = (size_t)array->rank;
+  operand->shape = (const size_t *)array->shape;
+  if (form == ES_WITH_SHAPE) return is_of_kind(array, kind, x);
+  operand->strides = array->strides;
+  return !kind || kind->rank == ES_ANY_RANK || has_fixed_sizes(array, kind);
 }
 
 static size_t try_arrays(const es_direct_call *call, const uintptr_t given[4]) {
   const uintptr_t *inputs = items_of(given[0], call->inputs);
   const uintptr_t *outputs = call->outputs == 1 ? given + 1 : items_of(given[1], call->outputs);
   if (!inputs || !outputs) return 0;
-  if (call->own_shapes) return try_own_shapes(call, inputs, given);
-  const ndarray *x = array_of(inputs[call->logits], call->kinds[call->logits].dtype);
-  if (!x || (size_t)x->rank != call->kinds[call->logits].rank) return 0;
+  const ndarray *x = array_of(inputs[call->lead], call->kinds[call->lead].dtype);
+  if (!x || (size_t)x->rank != call->kinds[call->lead].rank) return 0;
 
   es_operand operands[ES_MAX_ARRAYS + 1];
-  ptrdiff_t bias_strides[ES_MAX_ARRAY_RANK], mask_strides[ES_MAX_ARRAY_RANK];
+  ptrdiff_t strides[ES_MAX_ARRAYS + 1][ES_MAX_ARRAY_RANK];
   size_t count = 0;
   for (; count < call->inputs + call->outputs; count++) {
     const bool is_input = count < call->inputs;
     const es_array_kind *kind = call->kinds + count;
     const ndarray *array =
         array_of(is_input ? inputs[count] : outputs[count - call->inputs], kind->dtype);
-    if (!array) return 0;
-    es_operand *operand = operands + count;
-    *operand = call->operands[count];
-    operand->data = array->data;
-    if (operand->role == ES_BIAS ? !broadcast(array, x, bias_strides, operand)
-                                 : !is_of_kind(array, kind, x, C_ORDER | (is_input ? 0 : WRITABLE)))
-      return 0;
-    if (operand->role == ES_PREVIOUS) {
-      operand->rank = (size_t)array->rank;
-      operand->shape = (const size_t *)array->shape;
-    }
+    if (!array || !(is_input || array->flags & WRITABLE)) return 0;
+    operands[count] = call->operands[count];
+    if (!describe(array, kind->form, kind, x, strides[count], operands + count)) return 0;
   }
   if (given[2] != env.none) {
     const ndarray *mask = array_of(given[2], env.bool_dtype);
-    if (!mask) return 0;
-    operands[count] = (es_operand){.size = sizeof *operands, .role = ES_MASK, .data = mask->data};
-    if (!broadcast(mask, x, mask_strides, operands + count++)) return 0;
+    operands[count] = (es_operand){.size = sizeof *operands, .role = ES_MASK};
+    if (!mask || !describe(mask, call->mask_form, NULL, x, strides[count], operands + count))
+      return 0;
+    count++;
   }
 
   const ndarray *workspace = (const ndarray *)(given[3] + env.object_header);
+  if (call->mask_form == ES_AS_IT_LIES)
+    return run(call->plan, 1, SIZE_MAX, operands, count, workspace);
   const size_t outer = product(x, 0, call->first_axis);
   const size_t length = product(x, call->first_axis, call->end_axis);
   const size_t inner = product(x, call->end_axis, (size_t)x->rank);

@@ -11,7 +11,7 @@
 #pragma GCC visibility push(default)
 /* BEGIN DECLARATIONS */
 
-enum { ES_MAX_ARRAYS = 6, ES_MAX_ARRAY_RANK = 32, ES_ANY_SIZE = -64 };
+enum { ES_MAX_ARRAYS = 8, ES_MAX_ARRAY_RANK = 32, ES_ANY_SIZE = -64, ES_ANY_RANK = 64 };
 
 /* What this library would otherwise have to link: the main one, and Python. Objects travel as
  * their addresses. */
@@ -28,11 +28,21 @@ typedef struct es_environment {
   uintptr_t ndarray_type, tuple_type, none, bool_dtype;
 } es_environment;
 
+/* What the main library is told of an array. */
+typedef int es_array_form;
+enum {
+  ES_IN_C_ORDER, /* its data alone */
+  ES_WITH_SHAPE, /* its shape too */
+  ES_BROADCAST,  /* the strides that broadcast it to the lead */
+  ES_AS_IT_LIES  /* its own shape and strides, for the library to check; then all arrays are so */
+};
+
 /* What an array must be. */
 typedef struct es_array_kind {
   uintptr_t dtype; /* the address of NumPy's usual instance of it */
-  size_t rank;
-  ptrdiff_t sizes[ES_MAX_ARRAY_RANK]; /* or ES_ANY_SIZE, or ~axis for the logits' size there */
+  es_array_form form;
+  size_t rank; /* or ES_ANY_RANK, for one that the library broadcasts */
+  ptrdiff_t sizes[ES_MAX_ARRAY_RANK]; /* or ES_ANY_SIZE, or ~axis for the lead's size there */
 } es_array_kind;
 
 typedef struct es_direct_call {
@@ -40,9 +50,9 @@ typedef struct es_direct_call {
   const es_descriptor *descriptor; /* these two made the plan */
   const es_operand *operands;      /* the inputs, then the outputs */
   size_t inputs, outputs;
-  size_t logits;               /* which input they are */
-  size_t first_axis, end_axis; /* that the rows span */
-  int own_shapes; /* whether the library itself reads and checks each array's shape and strides */
+  size_t lead;                 /* which input sets the shapes of the others */
+  size_t first_axis, end_axis; /* of the lead, which `length` spans */
+  es_array_form mask_form;
   /* Where these allow other rows than the plan's, each run makes a plan of its own. */
   es_array_kind kinds[ES_MAX_ARRAYS];
 } es_direct_call;

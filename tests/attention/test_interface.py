@@ -51,7 +51,7 @@ def test_views_and_masks_cost_no_copy_and_the_scores_no_memory(view):
 def test_growing_lengths_plan_once(operands, monkeypatch):
     q, k, v = operands
     es.attention(q, k, v, causal=True, mask=np.ones(7, int), bias=Q[0, 0, :7])
-    monkeypatch.setattr(calls, "_cached_plan", None)
+    monkeypatch.setattr(calls, "cached_plan", None)
     for n in range(1, 7):
         views, options = (q[:, :n], k[:, :n], v[:, :n]), {"mask": np.arange(n) + 1, "bias": Q[0, 0, :n]}
         assert_attention(es.attention(*views, causal=True, **options), *views, causal=True, **options)

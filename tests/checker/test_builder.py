@@ -65,7 +65,7 @@ def test_without_an_interpreter_float16_has_the_version_that_all_load(monkeypatc
 
 def test_constants_and_options():
     weights = np.arange(8, dtype=np.float32).reshape(2, 4)
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     x = graph.input(es.TensorInfo((3, 4), "float32"))
     info = es.TensorInfo((3, 2), "float32")
     product = graph.node(builder.BATCH_MATMUL, [x, graph.constant(weights.astype(">f4"))], info, [False, True])

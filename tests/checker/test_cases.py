@@ -46,7 +46,7 @@ def test_errors_are_steps_or_relative_and_nan_is_infinite():
 
 
 def test_every_node_of_a_model_is_copied(tmp_path):
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     x = graph.input(es.TensorInfo((None, 3, 7), "int8", 0.25, -9))
     p = graph.softmax(x, es.TensorInfo((None, 3, 7), "int8", 1 / 256, -128), beta=0.5)
     floats = es.TensorInfo((None, 3, 7), "float32")

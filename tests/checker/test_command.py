@@ -146,7 +146,7 @@ def test_taking_nothing_fails_in_every_report(faulty_delegate, tmp_path):
 )
 def test_misuse_gets_one_line(faulty_delegate, tmp_path, capfd, words, message):
     (tmp_path / "notes.txt").write_text("no model, and no library either")
-    graph, info = builder.Graph(), es.TensorInfo((1, 4), "float32")
+    graph, info = builder.ModelBuilder(), es.TensorInfo((1, 4), "float32")
     (tmp_path / "relu.tflite").write_bytes(graph.serialize([graph.node(builder.RELU, [graph.input(info)], info)]))
     assert check_delegate(*(word or faulty_delegate for word in words)) == 2
     out, error = capfd.readouterr()

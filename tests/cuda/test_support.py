@@ -7,7 +7,7 @@ import pytest
 import edgesoftmax as es
 from edgesoftmax.backends import Operation, SoftmaxDescriptor, TopKDescriptor, cuda
 from edgesoftmax.backends.cuda.support import TABLE
-from edgesoftmax.descriptors.biased import with_bias
+from edgesoftmax.descriptors.operands import BIAS
 from tests.support.cases import INTEGERS, TYPES
 
 why_unsupported = TABLE.why_unsupported
@@ -40,7 +40,7 @@ def test_the_rest_is_declined_with_a_reason(descriptor, source, result, reason):
 
 
 def test_a_float64_bias_is_declined():
-    operation = with_bias(LAST_AXIS).operation([info("float32"), info("float64")])
+    operation = Operation.of(LAST_AXIS, [info("float32"), info("float64")], optional=[BIAS])
     assert why_unsupported(operation) == "it takes a bias of float32, float16, bfloat16, not float64"
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import edgesoftmax as es
+from edgesoftmax.backends import conversions
 from edgesoftmax.backends.cpu.library import ffi, lib, struct, supported_isas
-from edgesoftmax.core import conversions
 from tests.support.cases import INTEGERS
 
 SCALES = [0.1, float(np.float32(0.1)), 0.25, 1 / 3, 7.3e-5, 1e-21, 3e-42, 2e25, 1e100]

@@ -98,7 +98,7 @@ def test_a_child_finds_every_lock_free():
     code = """
         import os, signal, threading
         from edgesoftmax.backends import get_backend, register_backend
-        from edgesoftmax.core import forks
+        from edgesoftmax.support import forks
 
         net = es.Network()
         net.output("y", net.exp(net.softmax(net.input("x", es.TensorInfo((None, 2), "float32")))))

@@ -10,7 +10,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 import edgesoftmax as es
-from edgesoftmax.core.cache import Cache
+from edgesoftmax.support.cache import Cache
 from tests.support.contract import assert_contract
 from tests.support.tensors import assert_same_bits
 

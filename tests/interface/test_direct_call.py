@@ -114,7 +114,7 @@ def test_a_changing_shape_plans_only_once_and_changes_no_bit(function, axis, cpu
     inputs = [np.random.default_rng(0).normal(0, 9, shape).astype(np.float32) for shape in shapes]
     expected = [function(x, axis, backend=cpu_backend, threads=np.array(1)) for x in inputs]  # never cached
     function(inputs[0], axis, backend=cpu_backend)
-    monkeypatch.setattr(calls, "_cached_plan", None)
+    monkeypatch.setattr(calls, "cached_plan", None)
     for x, wanted in zip(inputs, expected):
         assert_same_bits(function(x, axis, backend=cpu_backend), wanted)
 

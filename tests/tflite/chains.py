@@ -36,7 +36,7 @@ class Model:
     """Each node saturates at its tensor's range, and does not round. A node's `steps` are a scale and a zero point."""
 
     def __init__(self, dtype="float32"):
-        self.graph, self.dtype, self.feeds = builder.Graph(), dtype, []
+        self.graph, self.dtype, self.feeds = builder.ModelBuilder(), dtype, []
 
     def stored(self, value):
         if value.dtype == bool or self.dtype == "float32":

@@ -14,7 +14,7 @@ CUSTOM, COMPOSITE = builder.Operator(32), builder.Operator(206)
 
 def subgraphs(count):
     """Graphs that share their operator codes and buffers, for `serialize`."""
-    graphs = [builder.Graph() for _ in range(count)]
+    graphs = [builder.ModelBuilder() for _ in range(count)]
     for graph in graphs:
         graph._operators, graph._buffers = graphs[0]._operators, graphs[0]._buffers
     return graphs
@@ -53,7 +53,7 @@ def composite(graph, inputs, output, subgraph, name="test.softmax"):
 
 def detector(boxes, classes, detections):
     """A softmax over classes, then TFLite_Detection_PostProcess. As in a converted model, its outputs have no shape."""
-    graph, unknown = builder.Graph(), es.TensorInfo((), "float32")
+    graph, unknown = builder.ModelBuilder(), es.TensorInfo((), "float32")
     scores = es.TensorInfo((1, boxes, classes + 1), "float32")
     inputs = [
         graph.input(es.TensorInfo((1, boxes, 4), "float32"), "offsets"),

@@ -257,7 +257,7 @@ def test_one_query_over_a_transposed_cache_is_fused_only_on_request(decided):
     [(1, None, 1, "too few queries"), (None, 200, 1, "fused: nodes"), (20, 20, None, "may grow past its scores")],
 )
 def test_sizes_that_the_model_lets_vary_are_not_judged_by_their_placeholders(queries, keys, batch, reason, capfd):
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     shapes = (1, queries, 8), (1, 8, keys), (batch, keys, 8), (1, queries, keys), (batch, queries, 8)
     *inputs, scores, result = (es.TensorInfo(shape, "float32") for shape in shapes)
     q, k, v = map(graph.input, inputs)

@@ -63,7 +63,7 @@ def test_the_accurate_mode_follows_the_models_output_quantization():
 
 
 def test_adjacent_nodes_and_branches_in_the_middle_of_a_graph():
-    graph, info = builder.Graph(), es.TensorInfo((None, 37), "float32")
+    graph, info = builder.ModelBuilder(), es.TensorInfo((None, 37), "float32")
     start = graph.node(builder.RELU, [graph.input(info)], info)
     inner = graph.softmax(graph.softmax(start, info, log=True), info, beta=3)
     shared = graph.softmax(inner, info, beta=20)
@@ -79,7 +79,7 @@ def test_adjacent_nodes_and_branches_in_the_middle_of_a_graph():
 
 
 def test_a_dynamic_input_changes_shape_at_each_invoke():
-    graph, x = builder.Graph(), logits("int8", (60,))
+    graph, x = builder.ModelBuilder(), logits("int8", (60,))
     flat, shape = graph.input(info_of(x)), graph.input(es.TensorInfo((2,), "int32"))
     tensor = graph.node(builder.RESHAPE, [flat, shape], es.TensorInfo((), "int8", x.scale, x.zero_point))
     tensor = graph.softmax(tensor, result_info("log_softmax", x), log=True)
@@ -106,14 +106,14 @@ def test_nodes_in_the_branches_of_an_if():
 
 
 def test_a_constant_input():
-    graph, x = builder.Graph(), logits("float32", (2, 9))
+    graph, x = builder.ModelBuilder(), logits("float32", (2, 9))
     with counting(run=1):
         (y,) = invoke(interpreter(graph.serialize([graph.softmax(graph.constant(x), info_of(x))]), {}))
     assert_contract(y, x, "softmax")
 
 
 def test_other_nodes_stay_with_the_interpreter():
-    graph, x = builder.Graph(), logits("float32", (2, 9))
+    graph, x = builder.ModelBuilder(), logits("float32", (2, 9))
     model = graph.serialize([graph.node(builder.RELU, [graph.input(info_of(x))], info_of(x))])
     with counting(run=0, taken=0):
         np.testing.assert_array_equal(invoke(interpreter(model, {}), x)[0], np.maximum(x, 0))

@@ -108,7 +108,7 @@ def test_an_enormous_input_is_refused(load):
 
 
 def test_integer_inputs_repeated_names_and_recovery_from_a_failed_run(load):
-    graph, matrix = builder.Graph(), es.TensorInfo((None, None), "float32")
+    graph, matrix = builder.ModelBuilder(), es.TensorInfo((None, None), "float32")
     inputs = [graph.input(es.TensorInfo((None,), "float32"), "x"), graph.input(es.TensorInfo((2,), "int32"), "x")]
     model = load(graph.serialize([graph.softmax(graph.node(builder.RESHAPE, inputs, matrix), matrix, name="y")]))
     x = logits("float32", (3, 4))
@@ -122,7 +122,7 @@ def test_integer_inputs_repeated_names_and_recovery_from_a_failed_run(load):
 
 
 def test_a_shape_that_comes_from_an_inputs_values_is_followed_on_each_run(load):
-    graph, x = builder.Graph(), logits("int8", (4, 8))
+    graph, x = builder.ModelBuilder(), logits("int8", (4, 8))
     source = es.TensorInfo(x.shape, "int8", x.scale, x.zero_point)
     copy = graph.node(builder.QUANTIZE, [graph.input(source, "x")], source)  # which RESHAPE may share
     reshaped = graph.node(builder.RESHAPE, [copy, graph.input(es.TensorInfo((2,), "int32"), "shape")], source)
@@ -134,7 +134,7 @@ def test_a_shape_that_comes_from_an_inputs_values_is_followed_on_each_run(load):
 
 def test_text_goes_in_as_utf_8(load, monkeypatch):
     monkeypatch.setitem(builder.TENSOR_TYPES, "bytes", 5)
-    graph, words = builder.Graph(), ["yes", "modèle"]
+    graph, words = builder.ModelBuilder(), ["yes", "modèle"]
     inputs = [graph.input(es.TensorInfo((2,), "S")), graph.constant(np.int32([1, 2]))]
     model = load(graph.serialize([graph.node(builder.RESHAPE, inputs, es.TensorInfo((1, 2), "S"), name="y")]))
     encoded = [word.encode() for word in words]
@@ -150,7 +150,7 @@ def test_outputs_have_the_shapes_that_allocation_gives_them(load):
 
 
 def test_results_are_the_callers_own(load):
-    graph, x = builder.Graph(), logits("float32", (2, 9))
+    graph, x = builder.ModelBuilder(), logits("float32", (2, 9))
     source = graph.input(es.TensorInfo(x.shape, "float32"), "x")
     y = graph.softmax(source, es.TensorInfo(x.shape, "float32"), name="y")
     model = load(graph.serialize([y, y, source]))
@@ -164,7 +164,7 @@ def test_results_are_the_callers_own(load):
 
 
 def test_explain_places_each_node(load):
-    graph, info = builder.Graph(), es.TensorInfo((1, 5), "float32")
+    graph, info = builder.ModelBuilder(), es.TensorInfo((1, 5), "float32")
     declined = graph.softmax(graph.node(builder.RELU, [graph.input(info)], info), info, beta=1e-35)
     last = graph.softmax(graph.softmax(declined, info), info, log=True)
     graph.softmax(declined, info)

@@ -20,7 +20,7 @@ FLOATS = es.TensorInfo((None, 6), "float32")
 
 
 def sound_model():
-    graph, source = builder.Graph(), es.TensorInfo((None, 6), "int8", 0.1, 3)
+    graph, source = builder.ModelBuilder(), es.TensorInfo((None, 6), "int8", 0.1, 3)
     tensor = graph.softmax(graph.input(source), result_info("softmax", source), beta=0.5)
     tensor = graph.softmax(tensor, result_info("log_softmax", source), log=True)
     tensor = graph.node(builder.DEQUANTIZE, [tensor], FLOATS)
@@ -29,13 +29,13 @@ def sound_model():
 
 
 def one_node(operator, inputs):
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     graph.input(FLOATS)
     return graph.serialize([graph.node(operator, inputs, FLOATS)])
 
 
 def composite_of(subgraph):
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     return graph.serialize([files.composite(graph, [graph.input(FLOATS)], FLOATS, subgraph)])
 
 

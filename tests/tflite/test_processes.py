@@ -17,7 +17,7 @@ from tests.tflite.support import logits
 
 def projection_then_softmax():
     """Enough work for the workers of XNNPACK and of the delegate."""
-    graph, info = builder.Graph(), es.TensorInfo((512, 256), "float32")
+    graph, info = builder.ModelBuilder(), es.TensorInfo((512, 256), "float32")
     inputs = [graph.input(info), graph.constant(np.eye(256, dtype=np.float32))]
     y = graph.softmax(graph.node(builder.FULLY_CONNECTED, inputs, info), info, name="y")
     return files.serialize([graph], [[y]], [("serve", 0, {"x": 0}, {"p": y})])

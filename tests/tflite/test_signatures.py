@@ -71,7 +71,7 @@ def test_mistakes_list_the_choices(load):
 
 
 def test_tensor_names_win_and_a_signature_that_no_longer_fits_is_ignored(load):
-    graph = builder.Graph()
+    graph = builder.ModelBuilder()
     x, weights = graph.input(FLOATS, "x"), graph.constant(np.ones((1, 5), np.float32))
     y = graph.softmax(x, FLOATS, name="y")
     signatures = [("same", 0, {"x": x}, {"z": y}), ("a", 0, {"w": weights}, {"z": y}), ("b", 0, {"w": x}, {"z": 99})]

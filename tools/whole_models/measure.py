@@ -17,8 +17,8 @@ import numpy as np
 
 import edgesoftmax as es
 from edgesoftmax.cli.comparing import time_in_turns
-from edgesoftmax.core.quiet import stderr_discarded
 from edgesoftmax.onnxruntime.library import new_session
+from edgesoftmax.support.quiet import stderr_discarded
 from edgesoftmax.tflite.interpreter import import_interpreter
 
 Run = Callable[[], Any]

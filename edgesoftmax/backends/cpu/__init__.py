@@ -2,57 +2,55 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ...descriptors.attention import AttentionDescriptor
-from ...descriptors.biased import BiasedDescriptor
+from ...descriptors.base import Descriptor
 from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
 from ...descriptors.grouped import GroupedLogSumExpDescriptor, GroupedSoftmaxDescriptor, GroupedSoftmaxGradDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
 from ...descriptors.sample import SampleDescriptor
 from ...descriptors.softmax import SoftmaxDescriptor
-from ...descriptors.top_k import TopKDescriptor, TypedTopKDescriptor
+from ...descriptors.top_k import TopKDescriptor
 from ..protocols import Backend
-from ..table import Entry, Table, TableBackend
+from ..table import Entry, TableBackend
+from .geometries import Fields, dense_workload, grouped_workload, last_axis_workload, with_beta
 from .library import constant, selected_isa, supported_isas
 from .tflite_mode import why_not_tflite
-from .workload import dense_workload, grouped_workload
 
 
-def _dense(fields: Callable[[Any], dict[str, Any]] = lambda descriptor: {}) -> Entry:
-    """`fields` gives those of `es_descriptor` that are the operation's own."""
+def _dense(fields: Fields = lambda descriptor: {}) -> Entry:
     return Entry(partial(dense_workload, fields))
 
 
-def _grouped(fields: Callable[[Any], dict[str, Any]] = lambda descriptor: {}) -> Entry:
-    """Likewise, of `es_groups`."""
+def _grouped(fields: Fields = lambda descriptor: {}) -> Entry:
     return Entry(partial(grouped_workload, fields))
+
+
+def _last_axis(fields: Fields) -> Entry:
+    return Entry(partial(last_axis_workload, fields))
+
+
+_TABLE: dict[type[Descriptor], Entry] = {
+    SoftmaxDescriptor: _dense(lambda d: {"mode": constant(f"mode_{d.mode}")})._replace(why_unsupported=why_not_tflite),
+    LogSumExpDescriptor: _dense(),
+    TopKDescriptor: _dense(lambda d: {"k": d.k}),
+    SampleDescriptor: _dense(),
+    CrossEntropyDescriptor: _dense(lambda d: {"has_ignore_index": True, "ignore_index": d.ignore_index}),
+    SoftmaxGradDescriptor: _dense(),
+    GroupedSoftmaxDescriptor: _grouped(lambda d: {"epsilon": d.epsilon}),
+    GroupedLogSumExpDescriptor: _grouped(),
+    GroupedSoftmaxGradDescriptor: _grouped(),
+    AttentionDescriptor: _last_axis(lambda d: {**with_beta(d), "value_depth": d.value_depth, "causal": d.causal}),
+}
 
 
 class CpuBackend(TableBackend):
     name = "cpu"
     device = None
-    table = Table(
-        {
-            SoftmaxDescriptor: _dense(lambda d: {"mode": constant(f"mode_{d.mode}")})._replace(
-                why_unsupported=why_not_tflite
-            ),
-            LogSumExpDescriptor: _dense(),
-            TopKDescriptor: _dense(lambda d: {"k": d.k}),
-            TypedTopKDescriptor: _dense(lambda d: {"k": d.k}),
-            SampleDescriptor: _dense(),
-            CrossEntropyDescriptor: _dense(lambda d: {"has_ignore_index": True, "ignore_index": d.ignore_index}),
-            AttentionDescriptor: _dense(lambda d: {"value_depth": d.value_depth, "causal": d.causal}),
-            SoftmaxGradDescriptor: _dense(),
-            GroupedSoftmaxDescriptor: _grouped(lambda d: {"epsilon": d.epsilon}),
-            GroupedLogSumExpDescriptor: _grouped(),
-            GroupedSoftmaxGradDescriptor: _grouped(),
-        },
-        variants=(BiasedDescriptor,),
-    )
+    capabilities = ("bias", "result_types")
+    table = _TABLE
 
     def __init__(self) -> None:
         self.isa = selected_isa()

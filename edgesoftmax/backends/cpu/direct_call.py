@@ -13,7 +13,8 @@ from numpy import empty, ndarray
 
 from ...core.arrays import HostArray
 from ...core.dtypes import BOOL, DType, shared_instance
-from ...descriptors.base import Operation, Sizes
+from ...descriptors.base import Sizes
+from ...descriptors.operands import Extent
 from ..protocols import DirectCall
 from .library import ffi, lib, new_workspace, this_thread, workspace
 from .native_plan import NativePlan
@@ -53,33 +54,36 @@ class ArrayRules:
     def __init__(self, plan: NativePlan, any_shape: bool) -> None:
         operation, descriptor = plan.operation, plan.operation.descriptor
         infos, self._plan = (*operation.inputs, *operation.outputs), plan
-        # A negative size stands for that of the logits along the axis that is its complement.
+        # A negative size stands for that of the lead operand along the axis that is its complement.
         shapes = [
             tuple([~axis if any_shape or size is None else size for axis, size in enumerate(info.shape)])
             for info in operation.inputs
         ]
-        self._x = shapes[descriptor.logits]
+        self._x = shapes[descriptor.lead]
         self._results = descriptor.result_sizes(self._x)
-        if not descriptor.has_own_shapes:
-            shapes = [descriptor.operand_sizes(operand, self._x) for operand in descriptor.operands]
+        if plan.mask_form != lib.ES_AS_IT_LIES:
+            shapes = [descriptor.operand_sizes(operand, self._x) for operand in operation.operands]
         sizes = [[lib.ES_ANY_SIZE if size is None else size for size in each] for each in (*shapes, *self._results)]
+        ranks = list(map(len, sizes))
+        for place, operand in enumerate(operation.operands):
+            ranks[place] = lib.ES_ANY_RANK if operand.extent is Extent.BROADCAST else ranks[place]
         self._dtypes = [shared_instance(info.dtype) for info in infos]
         fields = (
             *(plan.handle, plan.descriptor, plan.operands, len(operation.inputs), len(operation.outputs)),
-            *(descriptor.logits, plan.first_axis, plan.end_axis, descriptor.has_own_shapes),
-            [(id(dtype), len(each), each) for dtype, each in zip(self._dtypes, sizes)],
+            *(descriptor.lead, plan.first_axis, plan.end_axis, plan.mask_form),
+            list(zip(map(id, self._dtypes), plan.forms, ranks, sizes)),
         )
         self._struct = ffi.new("es_direct_call *", fields)
 
     def direct_call(self) -> DirectCall:
-        address, logits, dtype = _address(self._struct), self._plan.operation.descriptor.logits, self._dtypes[-1]
+        address, lead, dtype = _address(self._struct), self._plan.operation.descriptor.lead, self._dtypes[-1]
         results, dtypes = self._results, self._dtypes[-len(self._results) :]
         allocate = None if results == (self._x,) else _allocator(results, dtypes, len(self._x))
 
         def call(values: tuple[Any, ...], out: Any, mask: Any) -> Any:
             if out is None:
                 try:
-                    x = values[logits]
+                    x = values[lead]
                     if type(x) is not ndarray:
                         return None
                     out = empty(x.shape, dtype) if allocate is None else allocate(x.shape)
@@ -111,20 +115,11 @@ class ArrayRules:
 
 
 def rules_for(plan: NativePlan, any_shape: bool) -> ArrayRules | None:
-    is_possible = _try_arrays is not None and (not any_shape or _suits_any_shape(plan))
-    return ArrayRules(plan, any_shape) if is_possible else None
-
-
-def _suits_any_shape(plan: NativePlan) -> bool:
-    """Whether nothing but `length` and `inner` ties the plan to its shape."""
-    operation: Operation = plan.operation
-    has_channels = any(info.channel_axis is not None for info in (*operation.inputs, *operation.outputs))
-    adjacent = plan.end_axis - plan.first_axis == len(operation.descriptor.row_axes)
-    return adjacent and not has_channels and plan.descriptor.groups == ffi.NULL
+    return None if _try_arrays is None else ArrayRules(plan, any_shape)
 
 
 def _allocator(results: Sequence[Sizes], dtypes: Sequence[DType], rank: int) -> Callable[[tuple[int, ...]], Any]:
-    """What makes the results for logits of a given shape."""
+    """What makes the results for a lead operand of a given shape."""
     fixed = tuple(size for sizes in results for size in sizes if size >= 0)
 
     def picker(sizes: Sizes) -> Callable[[Any], Any]:

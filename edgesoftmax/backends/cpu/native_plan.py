@@ -8,36 +8,35 @@ from typing import Any
 from ...core.dtypes import name_of
 from ...core.geometry import element_count
 from ...core.tensor_info import TensorInfo
-from ...descriptors.base import Operation
+from ...descriptors.operands import Extent
+from ...descriptors.operation import Operation
 from .library import check, constant, ffi, lib, struct, text
 
 OPERAND_SIZE = ffi.sizeof("es_operand")
+_FORMS = {Extent.BROADCAST: lib.ES_BROADCAST, Extent.OPEN: lib.ES_WITH_SHAPE}
 
 
 class NativePlan:
-    """Owns an `es_plan`, and the structs that it was created from. Its rows span the axes from `first` up to `end`."""
+    """Owns an `es_plan`, and the structs that it was created from."""
 
-    def __init__(self, operation: Operation, first: int, end: int, **fields: Any) -> None:
-        """`fields` are further ones of `es_descriptor`."""
-        descriptor = operation.descriptor
-        core: Any = descriptor.core
-        shape = operation.inputs[descriptor.logits].shape
+    def __init__(self, operation: Operation, span: tuple[int, int], **fields: Any) -> None:
+        """`length` covers the lead's axes in the range `span`. `fields` are further ones of `es_descriptor`."""
+        descriptor, shape, (first, end) = operation.descriptor, operation.lead.shape, span
         self.operation, self.first_axis, self.end_axis = operation, first, end
         length, inner = element_count(shape[first:end]), element_count(shape[end:])
         if not inner:  # C takes such a tensor as an `outer` of 0, so plan for the shortest rows that it accepts
             length, inner = length if "groups" in fields else fields.get("k", 0), 1
         self.descriptor = struct(
             "es_descriptor",
-            op=constant(core.name),
+            op=constant(descriptor.name),
             length=length,
             inner=inner,
-            beta=core.beta,
-            allows_zero_beta=True,
             threads=operation.threads,
             **fields,
         )
         check(lib.es_isa_default(ffi.addressof(self.descriptor, "isa")))  # a direct call may plan again later
-        self.roles = [constant(role) for role in (*(each.role for each in descriptor.operands), *descriptor.results)]
+        self.roles = [constant(role) for role in (*(each.role for each in operation.operands), *descriptor.results)]
+        self.forms, self.mask_form = _forms(operation)
         self._infos = [_info_struct(info) for info in (*operation.inputs, *operation.outputs)]
         self.operands = ffi.new(
             "es_operand[]", [(OPERAND_SIZE, role, info[0]) for role, info in zip(self.roles, self._infos)]
@@ -53,6 +52,15 @@ class NativePlan:
     @property
     def kernel(self) -> str:
         return text(lib.es_kernel_name(self.handle))
+
+
+def _forms(operation: Operation) -> tuple[list[int], int]:
+    """The `es_array_form` of each input and output, and that of a mask."""
+    descriptor = operation.descriptor
+    if descriptor.operands[descriptor.lead].extent is Extent.OWN:
+        return [lib.ES_AS_IT_LIES] * (len(operation.inputs) + len(operation.outputs)), lib.ES_AS_IT_LIES
+    forms = [_FORMS.get(operand.extent, lib.ES_IN_C_ORDER) for operand in operation.operands]
+    return forms + [lib.ES_IN_C_ORDER] * len(operation.outputs), lib.ES_BROADCAST
 
 
 def _info_struct(info: TensorInfo) -> tuple[Any, ...]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ...core.dtypes import name_of
-from ...descriptors.base import Operation
+from ...descriptors.operation import Operation
 
 # (log, input type, output type): the output's (1 / scale, zero point) in TFLite's reference kernel.
 _KERNELS = {
@@ -21,7 +21,7 @@ _SCALE_TOLERANCE = 1e-3  # TFLite's
 
 
 def why_not_tflite(operation: Operation) -> str | None:
-    descriptor: Any = operation.descriptor.core
+    descriptor: Any = operation.descriptor
     if descriptor.mode != "tflite":
         return None
     log, name = descriptor.log, descriptor.name

@@ -10,8 +10,8 @@ import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.tensor_info import TensorInfo
-from ...descriptors.base import Operation
 from ...descriptors.operands import Extent
+from ...descriptors.operation import Operation
 from ..protocols import Workload
 
 
@@ -19,15 +19,15 @@ class TransposedWorkload(Workload):
     """Moves the rows' axes to the end, runs a workload on that order, and moves them back."""
 
     def __init__(self, operation: Operation, create_workload: Callable[[Operation], Workload]) -> None:
-        descriptor = operation.descriptor
-        self._strided = [operand.extent is Extent.BROADCAST for operand in descriptor.operands]
-        rank = len(operation.inputs[descriptor.logits].shape)
-        others = tuple(axis for axis in range(rank) if axis not in descriptor.row_axes)
-        self._order: tuple[int, ...] = others + descriptor.row_axes
+        descriptor: Any = operation.descriptor
+        self._strided = [operand.extent is Extent.BROADCAST for operand in operation.operands]
+        rank = len(operation.lead.shape)
+        others = tuple(axis for axis in range(rank) if axis not in descriptor.axes)
+        self._order: tuple[int, ...] = others + descriptor.axes
         self._workload = create_workload(
             replace(
                 operation,
-                descriptor=descriptor.changed(axes=tuple(range(len(others), rank))),
+                descriptor=replace(descriptor, axes=tuple(range(len(others), rank))),
                 inputs=tuple(map(self._moved_info, operation.inputs)),
                 outputs=tuple(map(self._moved_info, operation.outputs)),
             )

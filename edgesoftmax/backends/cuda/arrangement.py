@@ -6,8 +6,8 @@ from functools import cache
 from math import prod
 from typing import Any, NamedTuple, NoReturn
 
-from ...core.cache import Cache
 from ...core.errors import ArgumentError
+from ...support.cache import Cache
 from .array import DeviceArray, allocate, contiguous_twin, copier
 from .library import check, describe, ffi, lib
 from .memory import Allocation, Stream, refuse_capture

@@ -14,6 +14,7 @@ OLDEST_CAPABILITY = (7, 5)
 
 class CudaBackend(TableBackend):
     name = "cuda"
+    capabilities = ("bias",)
     table = TABLE
     groups_of_index = staticmethod(groups_of_index)
     groups_of_offsets = staticmethod(groups_of_offsets)

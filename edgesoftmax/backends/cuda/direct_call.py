@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 from ...core.dtypes import BOOL, DType, as_dtype
 from ...core.errors import ArgumentError
 from ...core.tensor_info import shape_fits
-from ...descriptors.base import Operation
 from ...descriptors.operands import MASK, Extent
+from ...descriptors.operation import Operation
 from ..protocols import DirectCall
 from .arrangement import Arrangement
 from .array import DeviceArray
@@ -77,13 +77,13 @@ def _prepare(
     descriptor, count = operation.descriptor, len(operation.inputs)
     try:
         given = [(as_dtype(dtype), tuple(shape)) for dtype, shape in kinds]
-        shape = given[descriptor.logits][1]
-        descriptor.check_shapes([each for _, each in given[:count]])
+        shape = given[descriptor.lead][1]
+        descriptor.check_input_shapes([each for _, each in given[:count]], operation.optional)
         if has_mask:
             descriptor.check_shape(MASK, given[-1][1], shape)
     except ArgumentError:
         return None
-    if 0 in shape or not shape_fits(shape, operation.inputs[descriptor.logits].shape):
+    if 0 in shape or not shape_fits(shape, operation.lead.shape):
         return None
     if has_mask and descriptor.why_not_taken("mask"):
         return None
@@ -108,6 +108,6 @@ def _may_write(operation: Operation, addresses: Sequence[int], sizes: Sequence[i
         for other, (other_start, other_size) in enumerate(zip(addresses, sizes)):
             if other != output and start < other_start + other_size and other_start < start + size:
                 in_place = descriptor.in_place and other < count and (start, size) == (other_start, other_size)
-                if not (in_place and descriptor.operands[other].extent is Extent.ELEMENTS):
+                if not (in_place and operation.operands[other].extent is Extent.ELEMENTS):
                     return False
     return True

@@ -8,16 +8,17 @@ from typing import Any
 
 from ...core.dtypes import name_of
 from ...core.geometry import element_count
-from ...descriptors.base import Operation
-from ...descriptors.biased import BiasedDescriptor
+from ...descriptors.base import Descriptor
 from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
 from ...descriptors.grouped import GroupedLogSumExpDescriptor, GroupedSoftmaxDescriptor, GroupedSoftmaxGradDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
+from ...descriptors.operands import BIAS
+from ...descriptors.operation import Operation
 from ...descriptors.softmax import SoftmaxDescriptor
 from ...descriptors.top_k import TopKDescriptor
 from ..protocols import Workload
-from ..table import Entry, Table
+from ..table import Entry
 
 FLOATS = ("float32", "float16", "bfloat16")
 TYPES = (*FLOATS, "int8", "uint8")
@@ -28,7 +29,7 @@ Rule = Callable[[Operation], "str | None"]
 
 
 def _why_not_stored(operation: Operation) -> str | None:
-    source, result = operation.inputs[operation.descriptor.logits], operation.outputs[0]
+    source, result = operation.lead, operation.outputs[0]
     source_type, result_type = name_of(source.dtype), name_of(result.dtype)
     if source_type not in TYPES:
         return f"it takes {', '.join(TYPES)}, not {source_type}"
@@ -40,29 +41,29 @@ def _why_not_stored(operation: Operation) -> str | None:
 
 
 def _why_not_dense(operation: Operation) -> str | None:
-    descriptor = operation.descriptor
-    shape = operation.inputs[descriptor.logits].shape
-    if isinstance(descriptor, BiasedDescriptor) and name_of(operation.inputs[-1].dtype) not in FLOATS:
+    descriptor: Any = operation.descriptor
+    shape = operation.lead.shape
+    if BIAS in operation.optional and name_of(operation.inputs[-1].dtype) not in FLOATS:
         return f"it takes a bias of {', '.join(FLOATS)}, not {operation.inputs[-1].dtype}"
-    if element_count(tuple(shape[axis] for axis in descriptor.row_axes)) > MAX_ROW_LENGTH:
+    if element_count(tuple(shape[axis] for axis in descriptor.axes)) > MAX_ROW_LENGTH:
         return f"its rows hold at most {MAX_ROW_LENGTH} elements"
     return _why_not_stored(operation)
 
 
 def _why_not_softmax(operation: Operation) -> str | None:
-    descriptor: Any = operation.descriptor.core
+    descriptor: Any = operation.descriptor
     return _why_not_dense(operation) if descriptor.mode == "accurate" else f'it has no mode="{descriptor.mode}"'
 
 
 def _why_not_top_k(operation: Operation) -> str | None:
-    descriptor: Any = operation.descriptor.core
+    descriptor: Any = operation.descriptor
     return _why_not_dense(operation) if descriptor.k <= MAX_K else f"its k is at most {MAX_K}, not {descriptor.k}"
 
 
 def _create(attributes: tuple[str, ...], operation: Operation) -> Workload:
     from .workload import CudaWorkload  # the rules must be readable without the library
 
-    return CudaWorkload(operation, {name: getattr(operation.descriptor.core, name) for name in attributes})
+    return CudaWorkload(operation, {name: getattr(operation.descriptor, name) for name in attributes})
 
 
 def _entry(rule: Rule, *attributes: str) -> Entry:
@@ -70,16 +71,13 @@ def _entry(rule: Rule, *attributes: str) -> Entry:
     return Entry(partial(_create, attributes), rule)
 
 
-TABLE = Table(
-    {
-        SoftmaxDescriptor: _entry(_why_not_softmax),
-        LogSumExpDescriptor: _entry(_why_not_dense),
-        TopKDescriptor: _entry(_why_not_top_k, "k"),
-        CrossEntropyDescriptor: _entry(_why_not_dense, "ignore_index"),
-        SoftmaxGradDescriptor: _entry(_why_not_dense),
-        GroupedSoftmaxDescriptor: _entry(_why_not_stored, "epsilon"),
-        GroupedLogSumExpDescriptor: _entry(_why_not_stored),
-        GroupedSoftmaxGradDescriptor: _entry(_why_not_stored),
-    },
-    variants=(BiasedDescriptor,),
-)
+TABLE: dict[type[Descriptor], Entry] = {
+    SoftmaxDescriptor: _entry(_why_not_softmax),
+    LogSumExpDescriptor: _entry(_why_not_dense),
+    TopKDescriptor: _entry(_why_not_top_k, "k"),
+    CrossEntropyDescriptor: _entry(_why_not_dense, "ignore_index"),
+    SoftmaxGradDescriptor: _entry(_why_not_dense),
+    GroupedSoftmaxDescriptor: _entry(_why_not_stored, "epsilon"),
+    GroupedLogSumExpDescriptor: _entry(_why_not_stored),
+    GroupedSoftmaxGradDescriptor: _entry(_why_not_stored),
+}

@@ -9,9 +9,9 @@ from typing import Any
 from ...core.dtypes import name_of
 from ...core.errors import ArgumentError
 from ...core.geometry import element_count, span_of
-from ...descriptors.base import Operation
 from ...descriptors.grouped import GroupedDescriptor
 from ...descriptors.operands import MASK, Extent, Operand
+from ...descriptors.operation import Operation
 from ..protocols import DirectCall, DirectWorkload
 from .array import DeviceArray, allocate, contiguous_twin, copier, to_host, with_layout
 from .direct_call import direct_call
@@ -33,10 +33,10 @@ class CudaWorkload(DirectWorkload):
 
     def __init__(self, operation: Operation, attributes: Mapping[str, Any]) -> None:
         self._operation = operation
-        self._descriptor = descriptor = operation.descriptor
-        core: Any = descriptor.core
-        source = operation.inputs[descriptor.logits]
-        axes, rank, shape = descriptor.row_axes, len(source.shape), source.shape
+        descriptor: Any = operation.descriptor
+        self._descriptor = descriptor
+        source = operation.lead
+        axes, rank, shape = descriptor.axes, len(source.shape), source.shape
         self._order: tuple[int, ...] | None = None
         span = span_of(shape, axes)
         if span is None:
@@ -44,16 +44,16 @@ class CudaWorkload(DirectWorkload):
             shape, span = tuple(shape[axis] for axis in self._order), (rank - len(axes), rank)
         self._span = slice(*span)
 
-        is_grouped = isinstance(core, GroupedDescriptor)
-        self._arrangement = arrangement_of(core.groups, None) if is_grouped else None
-        roles = (*(operand.role for operand in descriptor.operands), *descriptor.results)
+        is_grouped = isinstance(descriptor, GroupedDescriptor)
+        self._arrangement = arrangement_of(descriptor.groups, None) if is_grouped else None
+        roles = (*(operand.role for operand in operation.operands), *descriptor.results)
         self._job = Job(
             constant(descriptor.name),
             tuple(map(Stored.of, roles, (*operation.inputs, *operation.outputs))),
             element_count(shape[self._span]) or 1,  # a plan for an empty tensor never runs, but has a name
             element_count(shape[self._span.stop :]) or 1,
-            core.beta,
-            core.groups.count if is_grouped else None,
+            descriptor.beta,
+            descriptor.groups.count if is_grouped else None,
             **attributes,
         )
         family = native_plan(current_device(), self._job).family
@@ -86,12 +86,12 @@ class CudaWorkload(DirectWorkload):
         stream: Any = None,
     ) -> Step:
         descriptor, on = self._descriptor, as_stream(stream)
-        x = self._in_order(inputs[descriptor.logits])
+        x = self._in_order(inputs[descriptor.lead])
         device = x._memory.device
         before: list[Step] = []
         after: list[Step] = []
 
-        arrays = [self._readable(*each, x.shape, on, before) for each in zip(descriptor.operands, inputs)]
+        arrays = [self._readable(*each, x.shape, on, before) for each in zip(self._operation.operands, inputs)]
         if self._job.op == lib.ES_CROSS_ENTROPY:
             before.append(self._targets_check(x, arrays[1], on))
         for output in outputs:
@@ -124,7 +124,7 @@ class CudaWorkload(DirectWorkload):
         self, operand: Operand, array: DeviceArray, shape: tuple[int, ...], on: Stream, steps: list[Step]
     ) -> DeviceArray:
         """`array` if the kernels take it. Otherwise a buffer, which a new step fills."""
-        if operand.extent is not Extent.ROWS:
+        if operand.extent is not Extent.DERIVED:
             array = self._in_order(array)
         if operand.extent is not Extent.BROADCAST:
             twin = contiguous_twin(array, on)
@@ -146,12 +146,12 @@ class CudaWorkload(DirectWorkload):
             # A graph cannot wait for the answer. There, a bad target gives NaN.
             if not is_capturing(x._memory.device, on) and survey(self._job.ignore_index).largest >= self._job.length:
                 shaped: Any = x
-                self._descriptor.core.check_values([shaped, to_host(targets, on)])
+                self._descriptor.check_values([shaped, to_host(targets, on)])
 
         return step
 
     def _launch(self, device: int, arrays: Sequence[Elements]) -> Launch:
-        groups, shape = self._arrangement, arrays[self._descriptor.logits].shape
+        groups, shape = self._arrangement, arrays[self._descriptor.lead].shape
         if groups is not None and groups.device != device:
             raise ArgumentError(f"the groups were planned on cuda:{groups.device}; plan again on cuda:{device}")
         outer = prod(shape[: self._span.start])
@@ -162,7 +162,7 @@ class CudaWorkload(DirectWorkload):
         return walk(shape[self._span], broadcast_strides(bias)[self._span])[0] == 1
 
     def _direct_launch(self, device: int, arrays: Sequence[Elements]) -> Launch | None:
-        shape = arrays[self._descriptor.logits].shape
+        shape = arrays[self._descriptor.lead].shape
         for stored, array in zip(self._job.operands, arrays):
             if stored.role == lib.ES_BIAS and not self._is_even(array, shape):
                 return None

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.arrays import HostArray
 from ...core.dtypes import FLOAT32, FLOAT64
 from ...decoders import decoder_for, encoder_for
-from ...descriptors.base import Operation
+from ...descriptors.operation import Operation
 from ..protocols import Workload
 from .dense import Logits, add_bias, measure, over_axes, probabilities
 
@@ -34,13 +34,13 @@ class AttentionWorkload(Workload):
         mask: HostArray | None = None,
         stream: Any = None,
     ) -> None:
-        core: Any = self._operation.descriptor.core
+        descriptor: Any = self._operation.descriptor
         q, k, v = (decoder_for(info).decode(array) for info, array in zip(self._operation.inputs, inputs[:3]))
         queries, keys = q.shape[-2], k.shape[-2]
         shape, step = (*q.shape[:-1], keys), _SCORES_AT_ONCE // (keys + 1) + 1
         keep = np.broadcast_to(True if mask is None else mask, shape)
         bias = np.broadcast_to(inputs[3] if len(inputs) > 3 else 0.0, shape)
-        last_keys = np.arange(keys - queries, keys) if core.causal else np.full(queries, keys)
+        last_keys = np.arange(keys - queries, keys) if descriptor.causal else np.full(queries, keys)
         result = np.zeros(outputs[0].shape)
         with np.errstate(all="ignore"):  # infinities and NaN are results here, not accidents
             for head in np.ndindex(q.shape[:-2] if keys else 0):
@@ -48,7 +48,7 @@ class AttentionWorkload(Workload):
                 for first in range(0, queries, step):
                     rows = (*head, slice(first, first + step))
                     kept = keep[rows] & (np.arange(keys) <= last_keys[rows[-1], None])
-                    result[rows] = self._attend(core.beta * (q[rows] @ k[shared].T), kept, bias[rows], v[shared])
+                    result[rows] = self._attend(descriptor.beta * (q[rows] @ k[shared].T), kept, bias[rows], v[shared])
             outputs[0][...] = encoder_for(self._operation.outputs[0]).encode(result)
 
     def _attend(self, scores: HostArray, kept: HostArray, bias: HostArray, v: HostArray) -> HostArray:

@@ -13,7 +13,7 @@ from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
 from ...descriptors.softmax import SoftmaxDescriptor
-from ...descriptors.top_k import TopKDescriptor, TypedTopKDescriptor
+from ...descriptors.top_k import TopKDescriptor
 
 Algorithm = Callable[..., list[HostArray]]
 """Takes a descriptor, the `Logits` and any other operands. Returns the results, each as reals or as indices."""
@@ -112,7 +112,6 @@ ALGORITHMS: dict[type[Descriptor], Algorithm] = {
     SoftmaxDescriptor: softmax,
     LogSumExpDescriptor: logsumexp,
     TopKDescriptor: top_k,
-    TypedTopKDescriptor: top_k,
     CrossEntropyDescriptor: cross_entropy,
     SoftmaxGradDescriptor: softmax_grad,
 }

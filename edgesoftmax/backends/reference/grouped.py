@@ -49,7 +49,7 @@ def grouped_softmax(descriptor: Any, logits: dense.Logits) -> list[HostArray]:
 
 
 def grouped_logsumexp(descriptor: Any, logits: Any) -> list[HostArray]:
-    return [logits.over.collect(result, descriptor.empty_row) for result in dense.logsumexp(descriptor, logits)]
+    return [logits.over.collect(result, descriptor.empty_result) for result in dense.logsumexp(descriptor, logits)]
 
 
 def grouped_softmax_grad(descriptor: Any, logits: dense.Logits, dy: HostArray) -> list[HostArray]:

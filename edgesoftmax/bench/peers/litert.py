@@ -12,8 +12,8 @@ import numpy as np
 from ...core.arrays import HostArray
 from ...core.errors import BackendError
 from ...core.qtensor import unlabel
-from ...core.quiet import stderr_discarded
 from ...core.tensor_info import TensorInfo
+from ...support.quiet import stderr_discarded
 from ...tflite import builder, delegate
 from ...tflite.interpreter import describe_interpreter, import_interpreter
 from ..problems import Attention, Call, Dense, Problem, stored
@@ -50,7 +50,7 @@ def attention_model(problem: Attention, transposes: bool) -> tuple[bytes, list[H
     (q, k, v), steps = zip(*map(unlabel, operands))
     q = q.reshape(*k.shape[:2], -1, q.shape[-1])  # the heads that share keys, as the tokens of one head
     arrays = [array[0] for array in (q, k if transposes else k.swapaxes(-1, -2), v)]
-    graph, shape = builder.Graph(), (*q.shape[1:-1], k.shape[-2])
+    graph, shape = builder.ModelBuilder(), (*q.shape[1:-1], k.shape[-2])
     infos = [TensorInfo(array.shape, array.dtype, *each or ()) for array, each in zip(arrays, steps)]
     inputs = list(map(graph.input, infos))
     scores, weights = (
@@ -96,7 +96,7 @@ def _invoke(interpreter: Any) -> Call:
 
 def _interpreter(problem: Dense, delegates: Sequence[Any] = (), in_float32: bool = False) -> Any:
     data, quantization = unlabel(problem.values())
-    graph, result = builder.Graph(), problem.result_info()
+    graph, result = builder.ModelBuilder(), problem.result_info()
     tensor = graph.input(TensorInfo(data.shape, data.dtype, *quantization or ()))
     computed = TensorInfo(data.shape, "float32") if in_float32 else result
     if quantization and computed.scale is None:

@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from ...core.errors import ArgumentError
-from ...core.extras import import_extra
-from ...core.files import replacing
-from ...core.outputs import ONNX
 from ...graph.network import Network, graph_of
+from ...support.extras import import_extra
+from ...support.files import replacing
+from ...support.outputs import ONNX
 
 __all__ = ["export_onnx", "import_onnx"]
 

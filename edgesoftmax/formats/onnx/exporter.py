@@ -13,13 +13,14 @@ from ...core.dtypes import BOOL, FLOAT32, FLOAT64, DType, as_dtype, name_of
 from ...core.errors import ArgumentError
 from ...core.version import __version__
 from ...descriptors.attention import AttentionDescriptor
-from ...descriptors.base import DenseDescriptor, Descriptor
+from ...descriptors.base import Descriptor
 from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
+from ...descriptors.rows import DenseDescriptor
 from ...descriptors.scatter import ScatterDescriptor
 from ...descriptors.softmax import SoftmaxDescriptor
-from ...descriptors.top_k import Ranking
+from ...descriptors.top_k import TopKDescriptor
 from ...graph import array_layers, layers
 from ...graph.conversions import working_type
 from ...graph.network import MAX_LAYERS
@@ -180,7 +181,7 @@ def _indices(layer: Result, tensor: Tensor, writer: Writer, values: str) -> str:
 def _planned(layer: Planned, tensor: Tensor, writer: Writer, *sources: str) -> str:
     operands = dict(zip(layer.names, sources))
     operands.update({name: writer.constant(array, as_dtype(array.dtype)) for name, array in layer.constants.items()})
-    return _write(layer.descriptor if layer.planned else layer.descriptor.core, tensor, writer, **operands)
+    return _write(layer.descriptor, tensor, writer, **operands)
 
 
 def _logits(
@@ -208,7 +209,7 @@ def _cross_entropy(layer: CrossEntropyDescriptor, tensor: Tensor, writer: Writer
 
 
 @_write.register
-def _top_k(layer: Ranking, tensor: Tensor, writer: Writer, **operands: str) -> str:
+def _top_k(layer: TopKDescriptor, tensor: Tensor, writer: Writer, **operands: str) -> str:
     source = tensor.sources[0]
     values, indices = layer.result_storages(source.info)
     inputs = _logits(layer, tensor, writer, working_type(source.type.dtype), **operands)

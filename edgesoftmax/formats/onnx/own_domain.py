@@ -30,7 +30,7 @@ import onnx.parser
 
 from ...core.quantization import as_quantization
 from ...core.tensor_info import TensorInfo
-from ...descriptors.top_k import Ranking
+from ...descriptors.top_k import TopKDescriptor
 from ...graph.network import add_planned
 from ...graph.structure import Tensor
 from .operators import floats
@@ -257,8 +257,8 @@ def _top_k(node: Node) -> list[Tensor]:
     steps = as_quantization((), dtype, node.real(8), node.real(7), None) if "Quantized" in node.proto.op_type else None
     arguments = node.attribute("axis"), node.integer(5), node.real(3), _is_log(node), None, node.constant(6).dtype
 
-    def describe(infos: Sequence[TensorInfo]) -> Ranking:
-        return Ranking.of(infos[0], *arguments, ((dtype, steps), None))
+    def describe(infos: Sequence[TensorInfo]) -> TopKDescriptor:
+        return TopKDescriptor.of(infos, *arguments, ((dtype, steps), None))
 
     return list(add_planned(node.network, describe, node.name, floats(node), **_excluding(node, 1)))
 

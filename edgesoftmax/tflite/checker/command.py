@@ -19,7 +19,7 @@ import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.errors import ArgumentError
-from ...core.files import naming_errors
+from ...support.files import naming_errors
 from .judging import Problem
 from .processes import Ending, Run, describe_death, describe_hang, kill_group, read_log, start_group
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ...core.errors import ArgumentError, BackendError
-from ...core.files import naming_errors
+from ...support.files import naming_errors
 from ..interpreter import import_interpreter
 from . import worker
 from .judging import Problem

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from ....core.errors import ArgumentError
-from ....core.files import replacing
-from ....core.outputs import NPY, TFLITE, FileName, check_outputs
+from ....support.files import replacing
+from ....support.outputs import NPY, TFLITE, FileName, check_outputs
 from ..results import Finding
 
 _ROLES = ("input", "expected", "got")

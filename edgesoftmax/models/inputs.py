@@ -1,18 +1,31 @@
-"""The inputs of a model that another engine runs."""
+"""A caller's inputs to a model."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .arrays import HOST, HostArray, device_of
-from .dtypes import DType, is_float
-from .errors import ArgumentError
-from .qtensor import unlabel
-from .quantization import Quantization, to_stored
-from .tensor_info import TensorInfo, quantization_of, shape_fits
+from ..core.arrays import HOST, HostArray, device_of
+from ..core.dtypes import DType, is_float
+from ..core.errors import ArgumentError
+from ..core.qtensor import unlabel
+from ..core.quantization import Quantization, to_stored
+from ..core.tensor_info import TensorInfo, quantization_of, shape_fits
+
+
+def name_inputs(given: Any, expected: Mapping[str, TensorInfo]) -> dict[str, Any]:
+    """The argument of `Model.run` as one value for each expected name."""
+    if not isinstance(given, Mapping):
+        if len(expected) != 1:
+            raise ArgumentError(f"the model has the inputs {list(expected)}; pass a dict with those keys")
+        return dict.fromkeys(expected, given)
+    if given.keys() != expected.keys():
+        missing = [f"{name!r} is missing" for name in expected if name not in given]
+        unknown = [f"{name!r} is unknown" for name in given if name not in expected]
+        raise ArgumentError(f"input {', '.join(missing + unknown)}; the model takes {list(expected)}")
+    return dict(given)
 
 
 def as_input(

@@ -13,8 +13,8 @@ from ..core.errors import ArgumentError
 from ..core.qtensor import QTensor, unlabel
 from ..core.quantization import Quantization
 from ..core.tensor_info import Shape, TensorInfo, quantization_of, shape_fits
-from ..descriptors.base import Operation, refuse_option
 from ..descriptors.operands import MASK, Extent, Operand
+from ..descriptors.operation import Operation
 from .overlaps import overlaps_itself
 
 Signature = tuple[Shape, Any, Optional[Quantization], str]
@@ -48,6 +48,11 @@ def storage_of(out: Any) -> tuple[Any, Quantization | None] | None:
     return None if out is None else signature(out, "out")[1:3]
 
 
+def storages_of(out: Any, count: int) -> Any:
+    """Likewise for an operation with `count` results: a tuple, if those are several."""
+    return storage_of(out) if out is None or count == 1 else tuple(map(storage_of, split_out(out, count)))
+
+
 def split_out(out: Any, count: int) -> Sequence[Any]:
     """What `out` holds for each of `count` results."""
     if out is None or count == 1:
@@ -68,24 +73,24 @@ def stored_info(operand: Operand, example: Signature) -> TensorInfo:
 
 
 def accept(operation: Operation, values: Sequence[Any], outs: Sequence[Any], mask: Any) -> Arrays:
-    descriptor = operation.descriptor
-    if len(values) != len(descriptor.operands):
-        names = ", ".join(operand.name for operand in descriptor.operands)
+    descriptor, operands = operation.descriptor, operation.operands
+    if len(values) != len(operands):
+        names = ", ".join(operand.name for operand in operands)
         raise ArgumentError(f"the plan takes the values ({names}), but got {len(values)}")
-    inputs = [accept_input(*each) for each in zip(descriptor.operands, values, operation.inputs)]
+    inputs = [accept_input(*each) for each in zip(operands, values, operation.inputs)]
     given = [tuple(array.shape) for array in inputs]
-    descriptor.check_shapes(given)
-    shape = descriptor.logits_shape(given)
+    descriptor.check_input_shapes(given, operation.optional)
+    shape = descriptor.full_shape(given)
     inputs = [
         _ranked(array, len(shape)) if operand.extent is Extent.BROADCAST else array
-        for operand, array in zip(descriptor.operands, inputs)
+        for operand, array in zip(operands, inputs)
     ]
     if mask is not None:
-        refuse_option(descriptor, "mask")
+        descriptor.require_taken(MASK.name)
         mask = _accept_mask(mask)
         descriptor.check_shape(MASK, tuple(mask.shape), shape)
         mask = _ranked(mask, len(shape))
-    shapes = list(descriptor.result_sizes(given[descriptor.logits]))
+    shapes = list(descriptor.result_sizes(given[descriptor.lead]))
     outputs = [
         None if out is None else _accept_out(out, info, each)
         for out, info, each in zip(outs, operation.outputs, shapes)
@@ -126,7 +131,7 @@ def _accept_mask(mask: Any) -> Array:
 
 
 def _ranked(array: Array, rank: int) -> Array:
-    """On the host, an array that broadcasts gets the logits' rank."""
+    """On the host, an array that broadcasts gets the full rank."""
     return array[(None,) * (rank - array.ndim) + (...,)] if isinstance(array, np.ndarray) else array
 
 

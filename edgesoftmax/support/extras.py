@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from types import ModuleType
 
-from .errors import BackendError, MissingExtraError
+from ..core.errors import BackendError, missing_extra
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
@@ -13,9 +13,7 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise MissingExtraError(
-            f'{purpose} needs {module} ({error}); in the edgesoftmax checkout, run: pip install ".[{extra}]"'
-        ) from error
+        raise missing_extra(module, extra, purpose, error) from error
 
 
 def library_path(name: str, if_missing: str) -> str:

@@ -6,7 +6,8 @@ import json
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 
-from .forks import Lock
+from ..support.forks import Lock
+from ..support.tables import format_table
 
 
 @dataclass(frozen=True)
@@ -56,14 +57,3 @@ class Profiler:
     def report(self) -> Profile:
         with self._lock:
             return Profile(tuple(self._times.values()))
-
-
-def format_table(rows: Sequence[Sequence[str]]) -> str:
-    cells = [[printable(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def printable(name: str) -> str:
-    """A name from a model file cannot add lines to a report, or drive the terminal."""
-    return name if name.isprintable() else repr(name)

@@ -4,14 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from .forks import Lock
-from .quantization import Quantization
 
 Value = TypeVar("Value")
-
-_IMMUTABLE = (type(None), int, float, str, type, np.number, np.bool_, np.dtype, Quantization)
 
 
 class Cache(Generic[Value]):
@@ -36,10 +31,3 @@ class Cache(Generic[Value]):
                 self._bytes -= self._sizes.pop(oldest)
             self._bytes += size
             self._sizes[key], self._values[key] = size, value
-
-
-def is_immutable(value: Any) -> bool:
-    """Whether `value` can be part of a key. A PyTorch tensor, for one, keeps its hash when its number changes."""
-    if isinstance(value, _IMMUTABLE) or (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
-        return True
-    return isinstance(value, tuple) and all(map(is_immutable, value))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple, Union
 
-from .errors import ArgumentError
+from ..core.errors import ArgumentError
 
 FileName = Union[str, "os.PathLike[str]"]
 

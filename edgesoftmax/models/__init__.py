@@ -1,0 +1,1 @@
+"""What loaded and accelerated models have in common, whichever engine runs them."""
