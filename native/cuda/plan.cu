@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "grouped.cuh"
-#include "operands.cuh"
+#include "tensors.cuh"
 #include "top_k.cuh"
 
 namespace es {

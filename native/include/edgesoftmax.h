@@ -5,7 +5,7 @@
  * allocates. Buffers are in C order and need no alignment.
  *
  * Each struct starts with its own size: set it to `sizeof` the struct and leave unused fields
- * zero. Later releases add fields only at the end, and accept the earlier sizes.
+ * zero. The library refuses any other size, so recompile when its soname rises.
  */
 #ifndef EDGESOFTMAX_H
 #define EDGESOFTMAX_H
@@ -28,7 +28,7 @@ typedef int32_t es_status;
 enum {
   ES_OK = 0,
   ES_ERROR_NULL = 1,        /* a required pointer is NULL */
-  ES_ERROR_STRUCT_SIZE = 2, /* a struct's `size` is not one that this library knows */
+  ES_ERROR_STRUCT_SIZE = 2, /* a struct's `size` is not its sizeof in this library */
   ES_ERROR_DESCRIPTOR = 3,  /* op, mode, k, threads, epsilon or a depth of 0 */
   ES_ERROR_TYPE = 4,        /* unknown, or not allowed for this operation */
   ES_ERROR_BETA = 5,
@@ -94,7 +94,9 @@ enum {
   ES_LOG_SOFTMAX_GRAD = 7, /* likewise */
   ES_CROSS_ENTROPY = 8,    /* an int32 or int64 target, and one float32 or float64 loss */
   ES_ATTENTION = 9,        /* keys and values too; described after es_operand */
-  ES_SAMPLE = 10 /* settings, perhaps previous tokens, and one int64 token; `inner` is 1 */
+  ES_SAMPLE = 10,    /* settings, perhaps previous tokens, and one int64 token; `inner` is 1 */
+  ES_QUANTIZE = 11,  /* as es_quantize does; it has no rows, and takes no beta, mask or bias */
+  ES_DEQUANTIZE = 12 /* likewise */
 };
 
 typedef int32_t es_mode;
@@ -189,6 +191,7 @@ typedef struct es_descriptor {
   size_t mask_keeps_bias;
   int64_t allows_zero_beta;    /* set it to mean a `beta` of 0, which is otherwise an error */
   const es_chain_rules *rules; /* attention only; NULL for none */
+  es_type quotient;            /* ES_QUANTIZE only: see es_quantize */
 } es_descriptor;
 
 /* One tensor of a call. Creating a plan reads `role` and `info`, and running reads all but `info`,
@@ -288,21 +291,9 @@ es_status es_run_grad(const es_plan *plan, size_t outer, const void *output_grad
                       const void *input, void *input_gradient, const es_mask *mask,
                       void *workspace);
 
-/* es_run with its arguments in one struct, for foreign-function interfaces that pay for each. */
-typedef struct es_call {
-  size_t size;
-  const es_plan *plan;
-  size_t outer;
-  const void *input;
-  void *output;
-  const es_mask *mask;
-  void *workspace;
-} es_call;
-es_status es_run_call(const es_call *call);
-
 /* Conversions of `count` elements between ES_FLOAT32 or ES_FLOAT64 `reals` and the integers that
- * `info` describes. They need no plan, and the two buffers must lie apart. A small build lacks
- * them. */
+ * `info` describes. They make their own plan, and the two buffers must lie apart. A small build
+ * lacks them. */
 
 /* Divides by the scale in double, rounds that to the type `quotient`, and then to the nearest step,
  * ties to even. ES_FLOAT32 gives ONNX's QuantizeLinear. Steps saturate, and NaN becomes the lowest.

@@ -1,5 +1,6 @@
-/* Every file under kernels/ is compiled once for each instruction set (ES_SIMD) and precision
- * (ES_REAL_BITS). ES_NAME gives what such files share a name of its own in each compilation. */
+/* A folder's files are compiled once for each instruction set and precision that its builds.cmake
+ * names. ES_SIMD is the set's vector vocabulary, which a set shares with those that extend it.
+ * ES_NAME gives what such files share a name of its own for each vocabulary and precision. */
 #ifndef ES_KERNELS_H
 #define ES_KERNELS_H
 
@@ -9,11 +10,7 @@
 #define ES_EXPAND_NAME(name, isa, bits) ES_PASTE_NAME(name, isa, bits)
 #define ES_NAME(name) ES_EXPAND_NAME(name, ES_SIMD, ES_REAL_BITS)
 
-/* The lists of es_catalog, one in each folder. */
-extern const es_kernel *const ES_NAME(attention_kernels)[];
-extern const es_kernel *const ES_NAME(conversion_kernels)[];
-extern const es_kernel *const ES_NAME(dense_kernels)[];
-extern const es_kernel *const ES_NAME(gradient_kernels)[];
-extern const es_kernel *const ES_NAME(grouped_kernels)[];
+/* The name of a folder's list of kernels, for its es_build. */
+#define ES_KERNELS(folder) ES_EXPAND_NAME(folder##_kernels, ES_INSTRUCTION_SET, ES_REAL_BITS)
 
 #endif

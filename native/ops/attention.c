@@ -1,22 +1,22 @@
 /* softmax(beta * q * k' + bias) * v. Its operands bring their own shapes with each run. */
 #include "attention.h"
 
-#include <math.h>
+#include "attributes.h"
+#include "runtime/isa.h"
+#include "runtime/request.h"
+#include "runtime/running.h"
 
-#include "runtime/entries.h"
-#include "runtime/structs.h"
+#define BROADCAST_ROLES (ES_ROLE(ES_MASK) | ES_ROLE(ES_BIAS))
 
 static bool is_taken(const es_tensor_info *info) {
   return info->type != ES_INT16 && !info->channels;
 }
 
 /* The plan keeps a copy, as the caller's need not outlive it. */
-static es_status read_rules(es_plan *plan) {
-  es_descriptor *d = &plan->descriptor;
-  es_chain_rules *r = &plan->rules;
+static es_status read_rules(es_descriptor *d, es_chain_rules *r) {
   if (!d->rules) return ES_OK;
-  const es_status status = ES_READ_STRUCT(es_chain_rules, d->rules, r);
-  if (status) return status;
+  if (d->rules->size != sizeof *r) return ES_ERROR_STRUCT_SIZE;
+  *r = *d->rules;
   d->rules = NULL;
   const bool are_valid = r->product_low < r->product_high && r->score_low < r->score_high &&
                          r->softmax_beta >= 1e-30 && r->softmax_beta <= 1e30 && !d->causal &&
@@ -24,29 +24,41 @@ static es_status read_rules(es_plan *plan) {
   return are_valid ? ES_OK : ES_ERROR_RULES;
 }
 
-static es_status check(es_plan *plan, size_t lengths[ES_ROLES]) {
-  const es_descriptor *d = &plan->descriptor;
+static es_status check(es_plan *plan, const es_request *request, size_t lengths[ES_ROLES]) {
+  es_descriptor *d = &plan->descriptor;
+  es_attention_parameters *p = (es_attention_parameters *)&plan->parameters;
+  es_status status = es_check_attributes(d, ES_TAKES_BETA | ES_TAKES_RULES);
+  if (status) return status;
   if (!d->length || !d->value_depth || d->inner != 1) return ES_ERROR_DESCRIPTOR;
   if (es_max(d->length, d->value_depth) > ES_MAX_DEPTH) return ES_ERROR_TOO_LARGE;
   if (d->mode != ES_MODE_ACCURATE) return ES_ERROR_UNSUPPORTED;
-  if (d->mask_keeps_bias && !es_has_bias(plan)) return ES_ERROR_OPERAND;
-  if (!plan->keys.type || !plan->values.type) return ES_ERROR_OPERAND;
+  if (d->mask_keeps_bias && !es_has_role(plan, ES_BIAS)) return ES_ERROR_OPERAND;
+  if (!request->infos[ES_KEYS] || !request->infos[ES_VALUES]) return ES_ERROR_OPERAND;
+  status = es_read_tensor(request->infos[ES_KEYS], &p->keys);
+  if (!status) status = es_read_tensor(request->infos[ES_VALUES], &p->values);
+  if (status) return status;
   lengths[ES_VALUES] = lengths[ES_OUTPUT] = d->value_depth;
-  const bool suit = is_taken(&plan->input) && is_taken(&plan->keys) && is_taken(&plan->values) &&
-                    is_taken(&plan->output);
-  return suit ? read_rules(plan) : ES_ERROR_TYPE;
+  const bool suit = is_taken(&plan->input) && is_taken(&p->keys) && is_taken(&p->values) &&
+                    is_taken(&plan->output) &&
+                    (!es_has_role(plan, ES_BIAS) || es_is_float(plan->types[ES_BIAS]));
+  return suit ? read_rules(d, &p->rules) : ES_ERROR_TYPE;
 }
 
 static bool is_moderate(double factor) { return factor >= 1e-25 && factor <= 1e25; }
 
 static bool needs_double(const es_plan *plan) {
+  const es_attention_parameters *p = es_attention_of(plan);
   const double beta = plan->descriptor.beta ? fabs(plan->descriptor.beta) : 1;
   const es_role_set products = plan->roles & ~ES_ROLE(ES_BIAS);
   ES_FOR_EACH_ROLE (role, products)
     if (plan->types[role] == ES_FLOAT64) return true;
-  const double gain = beta * plan->input.scale * plan->keys.scale, last = es_softmax_beta(plan);
+  const double gain = beta * plan->input.scale * p->keys.scale, last = es_softmax_beta(plan);
   return !is_moderate(gain) || !is_moderate(last) || !is_moderate(gain * last) ||
-         !is_moderate(plan->values.scale / plan->output.scale);
+         !is_moderate(p->values.scale / plan->output.scale);
+}
+
+static bool choose_kernel(es_plan *plan, es_needs *needs) {
+  return es_try_builds(plan, es_attention_builds, needs_double(plan), needs);
 }
 
 /* The size of the n-th axis from the end, counting from 1. An axis that is missing has size 1. */
@@ -64,7 +76,7 @@ typedef struct layout {
 /* Checks `operand` against the queries' rank and the shape that `l` holds, and fills in the rest.
  */
 static es_status read_layout(const es_operand *operand, size_t rank, layout *l) {
-  const bool broadcasts = ES_ROLE(operand->role) & ES_STRIDED_ROLES;
+  const bool broadcasts = ES_ROLE(operand->role) & BROADCAST_ROLES;
   const es_status wrong_shape = operand->role == ES_MASK ? ES_ERROR_MASK : ES_ERROR_OPERAND;
   if (operand->rank > rank) return wrong_shape;
   size_t in_c_order = l->item_size;
@@ -104,40 +116,44 @@ static bool may_overlap_itself(const layout *l) {
   return false;
 }
 
-static es_status run(const es_plan *plan, const es_operand *const of[ES_ROLES], es_role_set roles,
-                     void *workspace) {
+static es_status read_operands(es_job *job, const es_operands *given) {
+  const es_plan *plan = job->plan;
+  const es_operand *const *of = given->of;
+  const es_role_set roles = given->roles;
   ES_FOR_EACH_ROLE (role, roles)
     if (of[role]->rank && !of[role]->shape) return ES_ERROR_NULL;
-  if (plan->rules.size && roles & ES_ROLE(ES_MASK) && !plan->descriptor.mask_keeps_bias)
+  if (es_attention_of(plan)->rules.size && roles & ES_ROLE(ES_MASK) &&
+      !plan->descriptor.mask_keeps_bias)
     return ES_ERROR_RULES;
   const es_operand *q = of[ES_INPUT], *k = of[ES_KEYS];
   if (q->rank < 2 || q->rank > ES_MAX_RANK) return ES_ERROR_OPERAND;
   const size_t heads = size_of(q, 3), depth = plan->descriptor.length,
                value_depth = plan->descriptor.value_depth;
 
-  es_attention a;
+  es_attention *a = job->arguments;
+  a->plan = plan;
   layout l;
   l.rank = es_max(q->rank, 3);
-  a.batch_rank = l.rank - 3;
-  a.batches = 1;
-  for (size_t i = 0; i < a.batch_rank; i++)
-    a.batches *= a.batch_shape[i] = l.shape[i + 3] = size_of(q, i + 4);
-  a.key_heads = size_of(k, 3);
-  if (a.key_heads ? heads % a.key_heads : heads) return ES_ERROR_OPERAND;
-  a.sharing = a.key_heads ? heads / a.key_heads : 0;
-  a.queries = size_of(q, 2);
-  a.keys = size_of(k, 2);
+  a->batch_rank = l.rank - 3;
+  a->batches = 1;
+  for (size_t i = 0; i < a->batch_rank; i++)
+    a->batches *= a->batch_shape[i] = l.shape[i + 3] = size_of(q, i + 4);
+  a->key_heads = size_of(k, 3);
+  if (a->key_heads ? heads % a->key_heads : heads) return ES_ERROR_OPERAND;
+  a->sharing = a->key_heads ? heads / a->key_heads : 0;
+  a->queries = size_of(q, 2);
+  a->keys = size_of(k, 2);
 
   const struct {
     es_role role;
     es_heads *into;
     size_t shape[3];
-  } operands[] = {{ES_OUTPUT, &a.output, {value_depth, a.queries, heads}},
-                  {ES_INPUT, &a.q, {depth, a.queries, heads}},
-                  {ES_KEYS, &a.k, {depth, a.keys, a.key_heads}},
-                  {ES_VALUES, &a.v, {value_depth, a.keys, a.key_heads}},
-                  {ES_MASK, &a.mask, {a.keys, a.queries, heads}},
-                  {ES_BIAS, &a.bias, {a.keys, a.queries, heads}}};
+  } operands[] = {{ES_OUTPUT, &a->output, {value_depth, a->queries, heads}},
+                  {ES_INPUT, &a->q, {depth, a->queries, heads}},
+                  {ES_KEYS, &a->k, {depth, a->keys, a->key_heads}},
+                  {ES_VALUES, &a->v, {value_depth, a->keys, a->key_heads}},
+                  {ES_MASK, &a->mask, {a->keys, a->queries, heads}},
+                  {ES_BIAS, &a->bias, {a->keys, a->queries, heads}}};
   es_extent written = {0, 0};
   for (size_t i = 0; i < sizeof operands / sizeof *operands; i++) {
     const es_role role = operands[i].role;
@@ -154,21 +170,17 @@ static es_status run(const es_plan *plan, const es_operand *const of[ES_ROLES], 
       return ES_ERROR_OVERLAP;
     h->data = of[role]->data;
     h->item_stride = l.strides[0], h->token_stride = l.strides[1], h->head_stride = l.strides[2];
-    memcpy(h->batch_strides, l.strides + 3, a.batch_rank * sizeof *l.strides);
+    memcpy(h->batch_strides, l.strides + 3, a->batch_rank * sizeof *l.strides);
   }
-  if (!written.bytes) return ES_OK;
-  if (!workspace) return ES_ERROR_NULL;
-  es_start_job(&a.job, plan, 1, a.q.data, (void *)a.output.data, workspace);
-  return es_run_job(&a.job);
+  job->outer = written.bytes > 0; /* the shapes say the rest */
+  return job->outer && !job->workspace ? ES_ERROR_NULL : ES_OK;
 }
 
 const es_operation es_attention_operation = {.name = "attention",
                                              .reads = ES_ROLE(ES_INPUT) | ES_ROLE(ES_KEYS) |
                                                       ES_ROLE(ES_VALUES),
-                                             .may_read = ES_STRIDED_ROLES,
+                                             .may_read = BROADCAST_ROLES,
                                              .writes = ES_ROLE(ES_OUTPUT),
-                                             .takes_rules = true,
-                                             .kernels = ES_ATTENTION_KERNELS,
                                              .check = check,
-                                             .needs_double = needs_double,
-                                             .run = run};
+                                             .choose_kernel = choose_kernel,
+                                             .read_operands = read_operands};

@@ -1,56 +1,34 @@
-/* es_quantize and es_dequantize. */
+/* Between float32 or float64 and quantized integers. */
 #include "conversion.h"
 
-#include "runtime/entries.h"
-#include "runtime/float_mode.h"
+#include "attributes.h"
 #include "runtime/isa.h"
-#include "runtime/validate.h"
+#include "runtime/running.h"
 
-static es_status check(const es_tensor_info *steps, es_type reals, const es_job *job) {
-  const es_plan *plan = job->plan;
-  const size_t count = plan->descriptor.length;
-  if (!es_is_quantized(steps->type) || (reals != ES_FLOAT32 && reals != ES_FLOAT64))
-    return ES_ERROR_TYPE;
-  if (count > PTRDIFF_MAX / sizeof(double)) return ES_ERROR_TOO_LARGE;
-  if (!count) return ES_OK;
-  if (steps->channels && !steps->channel_stride) return ES_ERROR_QUANTIZATION;
-  if (!job->input || !job->output) return ES_ERROR_NULL;
-  const es_extent from = {(uintptr_t)job->input, count * es_type_size(plan->input.type)};
-  const es_extent to = {(uintptr_t)job->output, count * es_type_size(plan->output.type)};
-  return es_overlap(from, to) ? ES_ERROR_OVERLAP : ES_OK;
+static bool is_wide_float(es_type type) { return type == ES_FLOAT32 || type == ES_FLOAT64; }
+
+static es_status check(es_plan *plan, const es_request *request, size_t lengths[ES_ROLES]) {
+  (void)request, (void)lengths;
+  const es_descriptor *d = &plan->descriptor;
+  const es_status status = es_check_attributes(d, 0);
+  if (status) return status;
+  if (d->mode != ES_MODE_ACCURATE) return ES_ERROR_UNSUPPORTED;
+  const es_type in = plan->input.type, out = plan->output.type;
+  const bool suit = d->op == ES_QUANTIZE
+                        ? is_wide_float(in) && es_is_quantized(out) && is_wide_float(d->quotient)
+                        : es_is_quantized(in) && is_wide_float(out) && !d->quotient;
+  return suit ? ES_OK : ES_ERROR_TYPE;
 }
 
-static es_status convert(es_op op, const es_tensor_info *info, es_type reals, const void *from,
-                         void *to, size_t count) {
-  if (!info) return ES_ERROR_NULL;
-  es_plan plan = {
-      .descriptor = {.op = op, .length = count}, .input.type = reals, .output.type = reals};
-  const es_job job = {.plan = &plan, .input = from, .output = to};
-  es_tensor_info *steps = op == ES_DEQUANTIZE ? &plan.input : &plan.output;
-  es_isa isa;
-  es_status status = es_read_tensor(info, steps);
-  if (!status) status = check(steps, reals, &job);
-  if (!status) status = es_isa_default(&isa);
-  if (status || !count) return status;
-
-  /* The kernel in float is quicker, and declines what it cannot round as the one in double does. */
-  const es_float_mode callers = es_enter_float_mode(false);
-  const es_kernel *kernel = *es_isa_catalog(isa, false)->lists[ES_CONVERSION_KERNELS];
-  if (!kernel->accepts(&plan, &(es_needs){0}))
-    kernel = *es_isa_catalog(isa, true)->lists[ES_CONVERSION_KERNELS];
-  kernel->run(&job);
-  es_set_float_mode(callers);
-  return ES_OK;
+/* The kernel in float is quicker, and declines what it cannot round as the one in double does. */
+static bool choose_kernel(es_plan *plan, es_needs *needs) {
+  return es_try_builds(plan, es_conversion_builds, false, needs) ||
+         es_try_builds(plan, es_conversion_builds, true, needs);
 }
 
-es_status es_quantize(es_type type, const void *reals, const es_tensor_info *info, void *steps,
-                      size_t count, es_type quotient) {
-  if (quotient != ES_FLOAT32 && quotient != ES_FLOAT64) return ES_ERROR_TYPE;
-  return convert(quotient == ES_FLOAT32 ? ES_QUANTIZE_IN_FLOAT32 : ES_QUANTIZE, info, type, reals,
-                 steps, count);
-}
+#define CONVERSION                                                                                 \
+  .reads = ES_ROLE(ES_INPUT), .writes = ES_ROLE(ES_OUTPUT), .keeps_denormals = true,               \
+  .check = check, .choose_kernel = choose_kernel, .read_operands = es_read_buffers
 
-es_status es_dequantize(const es_tensor_info *info, const void *steps, es_type type, void *reals,
-                        size_t count) {
-  return convert(ES_DEQUANTIZE, info, type, steps, reals, count);
-}
+const es_operation es_quantize_operation = {.name = "quantize", CONVERSION};
+const es_operation es_dequantize_operation = {.name = "dequantize", CONVERSION};

@@ -1,9 +1,18 @@
-/* Quantizing and dequantizing have no rows and no tables, so each call drafts a plan of its own.
- * That has only `input`, `output`, and in its descriptor the elements as `length` and one of these.
- */
+/* Quantizing and dequantizing, as their kernels see them. */
 #ifndef ES_OPS_CONVERSION_H
 #define ES_OPS_CONVERSION_H
 
-enum { ES_DEQUANTIZE = -1, ES_QUANTIZE = -2, ES_QUANTIZE_IN_FLOAT32 = -3 };
+#include "runtime/plan.h"
+
+extern const es_build es_conversion_builds[]; /* from kernels/conversion */
+
+static inline size_t es_element_count(const es_job *job) {
+  return job->outer * job->plan->descriptor.length * job->plan->descriptor.inner;
+}
+
+/* Whether it quantizes, and first rounds each quotient to float32. */
+static inline bool es_divides_in_float32(const es_plan *plan) {
+  return plan->descriptor.quotient == ES_FLOAT32;
+}
 
 #endif

@@ -1,14 +1,5 @@
 /* -log_softmax(z)[target] of each row, without writing the row. */
-#include <math.h>
-
-#include "runtime/plan.h"
-
-static es_status check(es_plan *plan, size_t lengths[ES_ROLES]) {
-  const es_type targets = plan->types[ES_TARGETS];
-  lengths[ES_TARGETS] = lengths[ES_OUTPUT] = 1;
-  const bool suit = es_writes_wide_floats(plan) && (targets == ES_INT32 || targets == ES_INT64);
-  return suit ? ES_OK : ES_ERROR_TYPE;
-}
+#include "rows.h"
 
 static int64_t target_of(const es_job *job, size_t row) {
   return es_load_position(job->plan->types[ES_TARGETS], job->data[ES_TARGETS], row);
@@ -41,10 +32,21 @@ static void summarise(const es_summary *s) {
   }
 }
 
+static es_status check(es_plan *plan, const es_request *request, size_t lengths[ES_ROLES]) {
+  (void)request;
+  const es_status status =
+      es_check_rows(plan, &(es_row_rules){.builds = es_dense_builds, .summarise = summarise});
+  if (status) return status;
+  const es_type targets = plan->types[ES_TARGETS];
+  lengths[ES_TARGETS] = lengths[ES_OUTPUT] = 1;
+  const bool suit = es_writes_wide_floats(plan) && (targets == ES_INT32 || targets == ES_INT64);
+  return suit ? ES_OK : ES_ERROR_TYPE;
+}
+
 const es_operation es_cross_entropy_operation = {.name = "cross_entropy",
                                                  .reads = ES_ROLE(ES_INPUT) | ES_ROLE(ES_TARGETS),
-                                                 .may_read = ES_STRIDED_ROLES,
+                                                 .may_read = ES_MASK_AND_BIAS,
                                                  .writes = ES_ROLE(ES_OUTPUT),
                                                  .check = check,
                                                  .check_values = check_values,
-                                                 .summarise = summarise};
+                                                 ES_ROW_FUNCTIONS};

@@ -1,20 +1,13 @@
-/* Which instruction sets this build and this CPU have. */
+/* Choosing a kernel that this CPU can run. */
 #ifndef ES_RUNTIME_ISA_H
 #define ES_RUNTIME_ISA_H
 
 #include "plan.h"
 
-/* Helium, with or without its floating-point half. Only small builds have kernels for it. */
-#if ES_SMALL && defined(__ARM_FEATURE_MVE) && !defined(__ARM_BIG_ENDIAN)
-#define ES_HAVE_HELIUM 1
-#else
-#define ES_HAVE_HELIUM 0
-#endif
+/* Gives the plan the first of `kernels` that accepts it, if any. The list ends in NULL. */
+bool es_try_kernels(es_plan *plan, const es_kernel *const *kernels, es_needs *needs);
 
-/* Whether the CPU has dot products of bytes: VNNI beside AVX-512, or those of Armv8.2. */
-bool es_has_byte_dots(void);
-
-/* The kernels of a supported instruction set, in float or in double. */
-const es_catalog *es_isa_catalog(es_isa isa, bool in_double);
+/* Likewise, from the builds of that precision which the CPU and the plan's `isa` allow. */
+bool es_try_builds(es_plan *plan, const es_build *builds, bool in_double, es_needs *needs);
 
 #endif

@@ -4,32 +4,41 @@
 
 #include <string.h>
 
-#include "groups.h"
-#include "ops/operation.h"
-#include "view.h"
+#include "cpu_features.h"
+#include "operation.h"
 
 /* Of a plan, its state, the shared workspace and each thread's part of the workspace. */
 #define ES_ALIGNMENT 64
 
+#define ES_MAX_THREADS 256
+
 /* The bytes that a kernel asks for. */
-typedef struct es_needs {
+struct es_needs {
   size_t state;  /* in the plan: tables and constants */
   size_t shared; /* in the workspace, once */
   size_t thread; /* in the workspace, for each thread */
-} es_needs;
+};
 
-/* One run's checked arguments. The tensor is never empty. */
+/* Room for a struct of an operation's own. */
+#define ES_ROOM(size)                                                                              \
+  union {                                                                                          \
+    double alignment;                                                                              \
+    char bytes[size];                                                                              \
+  }
+typedef ES_ROOM(ES_SMALL ? 1 : 192) es_parameters; /* in a plan */
+typedef ES_ROOM(ES_SMALL ? 1 : 2304) es_arguments; /* in a run */
+
+/* One run's checked arguments. The input is never empty. */
 struct es_job {
   const es_plan *plan;
   size_t outer;
-  const void *data[ES_ROLES]; /* set for the operands that are in C order */
+  const void *data[ES_ROLES]; /* of the operands that it has */
   const void *input;          /* two of those again, as every kernel takes them */
   void *output;
-  const es_view *mask, *bias; /* or NULL */
-  char *workspace;            /* the shared part, then the threads' */
+  char *workspace; /* the shared part, then the threads' */
 #if !ES_SMALL
-  size_t previous_count; /* for each row */
-  es_status *status;     /* for a fault that only the kernel can find; it then writes nothing */
+  void *arguments;   /* what the operation's `read_operands` found */
+  es_status *status; /* for a fault that only the kernel can find; it then writes nothing */
 #endif
 };
 
@@ -44,50 +53,49 @@ typedef struct es_kernel {
   void (*run)(const es_job *job);
 } es_kernel;
 
+/* A folder's kernels, as compiled for one instruction set and precision. A list of builds has the
+ * best first, and ends in one without kernels. */
+typedef struct es_build {
+  const es_kernel *const *kernels; /* ends in NULL; the first to accept a plan gets it */
+  es_features features;            /* that the CPU must have */
+  bool in_double;
+} es_build;
+
 struct es_plan {
   es_descriptor descriptor;      /* with `isa` and `threads` settled */
-  const es_operation *operation; /* read it through es_operation_of */
-  es_role_set roles;             /* of its operands, less any mask; likewise es_roles_of */
+  const es_operation *operation; /* for its roles and flags, see es_operation_of */
+  es_role_set roles;             /* of a run's operands, less any mask; likewise es_roles_of */
   es_type types[ES_ROLES];
-  size_t outer_strides[ES_ROLES]; /* the bytes for each unit of `outer`, unless strided */
+  size_t outer_strides[ES_ROLES]; /* the bytes of a required operand for each unit of `outer` */
   es_tensor_info input, output;
-#if !ES_SMALL
-  es_tensor_info keys, values;
-  es_chain_rules rules; /* in place of descriptor.rules; its size is 0 for none */
-#endif
-  es_survey survey; /* of descriptor.groups, which may be read only until `prepare` returns */
   const es_kernel *kernel;
   void *state;
   size_t shared_workspace, thread_workspace, workspace_size;
   void *allocation; /* NULL in caller-owned memory */
+#if !ES_SMALL
+  es_parameters parameters;
   char name[48];
+#endif
 };
 
-/* The kernels of one instruction set and precision. Each list ends in NULL; the first to accept
- * a plan gets it. */
-typedef struct es_catalog {
-  const es_kernel *const *lists[ES_SMALL ? ES_DENSE + 1 : ES_LISTS];
-} es_catalog;
-
-/* A small build has only softmax and log-softmax. With their rules as constants, the compiler
- * drops the code for all others. */
+/* A small build's operations all have these roles and flags. With them as constants, the compiler
+ * drops the code for any others. */
 static inline const es_operation *es_operation_of(const es_plan *plan) {
-  static const es_operation softmax = {ES_SOFTMAX_RULES};
-  return ES_SMALL ? &softmax : plan->operation;
+  static const es_operation small = {
+      .reads = ES_ROLE(ES_INPUT), .writes = ES_ROLE(ES_OUTPUT), .in_place = true};
+  return ES_SMALL ? &small : plan->operation;
 }
 
 static inline es_role_set es_roles_of(const es_plan *plan) {
-  return ES_SMALL ? ES_ROLE(ES_INPUT) | ES_ROLE(ES_OUTPUT) : plan->roles;
+  return ES_SMALL ? ES_INPUT_AND_OUTPUT : plan->roles;
 }
 
-static inline bool es_has_bias(const es_plan *plan) { return es_roles_of(plan) & ES_ROLE(ES_BIAS); }
+static inline bool es_has_role(const es_plan *plan, es_role role) {
+  return es_roles_of(plan) & ES_ROLE(role);
+}
 
 static inline bool es_has_elements(const es_job *job) {
   return job->outer && job->plan->outer_strides[ES_INPUT];
-}
-
-static inline bool es_writes_wide_floats(const es_plan *plan) {
-  return plan->output.type == ES_FLOAT32 || plan->output.type == ES_FLOAT64;
 }
 
 /* Stores to a tensor of float32 or float64. */
@@ -112,26 +120,6 @@ static inline size_t es_item_size(es_type type) {
   if (ES_SMALL || es_is_real(type)) return es_type_size(type);
   return type == ES_UINT16 ? 2 : type == ES_INT32 || type == ES_UINT32 ? 4 : 8;
 }
-
-/* The index of a row's entry in a tensor whose rows have `length` entries. Rows are numbered by
- * outer and then by inner. */
-static inline size_t es_index_in_row(size_t row, size_t position, size_t length, size_t inner) {
-  return inner == 1 ? row * length + position
-                    : (row / inner * length + position) * inner + row % inner;
-}
-
-static inline bool es_is_masked(const es_job *job, size_t row, size_t position) {
-  const es_descriptor *d = &job->plan->descriptor;
-  uint8_t copy;
-  return job->mask &&
-         !*es_view_read(job->mask, es_index_in_row(row, position, d->length, d->inner), 1, &copy);
-}
-
-/* Whether the input, the bias or the output is float64. */
-bool es_has_float64(const es_plan *plan);
-
-/* Whether the job needs double arithmetic, and so the 64-bit catalog. */
-bool es_needs_double(const es_plan *plan);
 
 /* The scratch memory of one thread, numbered from 0. */
 static inline void *es_scratch(const es_job *job, size_t thread) {

@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 #include "float_mode.h"
-#include "validate.h"
+#include "plan.h"
 #ifdef _WIN32
 #include "threads_windows.h"
 #else

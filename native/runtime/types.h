@@ -38,6 +38,8 @@ static inline size_t es_type_size(es_type type) {
 
 static inline bool es_is_quantized(es_type type) { return type >= ES_INT8; }
 
+static inline bool es_is_float(es_type type) { return es_is_real(type) && !es_is_quantized(type); }
+
 static inline int32_t es_type_min(es_type type) {
   return type == ES_INT8 ? INT8_MIN : type == ES_UINT8 ? 0 : INT16_MIN;
 }
@@ -50,8 +52,6 @@ static inline int32_t es_type_max(es_type type) {
 static inline size_t es_channel_of(const es_tensor_info *info, size_t index) {
   return index / info->channel_stride % info->channels;
 }
-
-static inline bool es_is_softmax(es_op op) { return op == ES_SOFTMAX || op == ES_LOG_SOFTMAX; }
 
 static inline size_t es_min(size_t a, size_t b) { return a < b ? a : b; }
 

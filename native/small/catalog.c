@@ -1,4 +1,4 @@
-/* The catalogs of a small build: no groups, no gradients and nothing in double. */
+/* The kernels of a small build: no groups, no gradients and nothing in double. */
 #include "row.h"
 
 /* A kernel that is written for lanes is built once, with Helium if the core has it. */
@@ -22,10 +22,10 @@ static const es_kernel *const dense[] = {
     &es_small_reals.kernel,
 #endif
     NULL};
-static const es_kernel *const none[] = {NULL};
 
-const es_catalog es_catalog_scalar_f32 = {{dense + HELIUM_KERNELS}};
-const es_catalog es_catalog_scalar_f64 = {{none}};
+const es_build es_dense_builds[] = {
 #if ES_HAVE_HELIUM
-const es_catalog es_catalog_helium_f32 = {{dense}};
+    {dense, ES_CPU_HELIUM, false},
 #endif
+    {dense + HELIUM_KERNELS, 0, false},
+    {0}};

@@ -2,7 +2,7 @@
 #ifndef ES_SMALL_FIXED_STEPS_H
 #define ES_SMALL_FIXED_STEPS_H
 
-#include "portable/tflite.h"
+#include "kernels/rows/fixed_point/tflite.h"
 #include "row.h"
 
 /* The fraction of a step that is kept until the last rounding. */

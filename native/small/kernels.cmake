@@ -8,7 +8,7 @@ foreach(type IN LISTS types)
   endif()
 endforeach()
 
-target_compile_definitions(edgesoftmax_options INTERFACE ES_SMALL ES_WITHOUT_GROUPS ES_WITH_FLOAT64=0)
+target_compile_definitions(edgesoftmax_options INTERFACE ES_SMALL ES_WITH_FLOAT64=0)
 foreach(type IN LISTS known_types)
   string(TOUPPER ${type} TYPE)
   set(is_listed 0)
@@ -17,6 +17,12 @@ foreach(type IN LISTS known_types)
   endif()
   target_compile_definitions(edgesoftmax_options INTERFACE ES_WITH_${TYPE}=${is_listed})
 endforeach()
+
+# What it shares with a full build. tools/single_file.py reads the same list.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS small/shared_sources.txt)
+file(STRINGS small/shared_sources.txt patterns)
+file(GLOB shared_sources CONFIGURE_DEPENDS ${patterns})
+target_sources(edgesoftmax_portable PRIVATE ${shared_sources})
 
 file(GLOB small_sources CONFIGURE_DEPENDS small/*.c)
 list(FILTER small_sources EXCLUDE REGEX "/serial\\.c$")

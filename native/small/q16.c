@@ -1,7 +1,7 @@
 /* Softmax from int16 to int16 along the last axis, in fixed point. A term does not fit the output,
  * so each is taken twice, as the product of three entries: one for each part of its gap's bits. */
 #include "fixed_steps.h"
-#include "portable/q16_passes.h"
+#include "kernels/rows/fixed_point/q16_passes.h"
 
 #if ES_WITH_INT16
 /* Each term is off by under 3 / 2^32, so this many for each unit of scale stay within 1/21 step. */

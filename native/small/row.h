@@ -4,8 +4,7 @@
 #define ES_SMALL_ROW_H
 
 #include "kernels/maths.h"
-#include "portable/portable.h"
-#include "runtime/isa.h"
+#include "kernels/rows/fixed_point/row_kernel.h"
 #include "simd/storage.h"
 
 #if ES_HAVE_HELIUM && __ARM_FEATURE_MVE & 2

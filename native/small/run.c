@@ -1,7 +1,7 @@
 /* Running a small build's plan. With one input, one output and no workspace, es_run's checks take
  * half of the general ones' instructions, which are much of a short row's. */
-#include "portable/lanes.h"
-#include "portable/portable.h"
+#include "kernels/rows/fixed_point/lanes.h"
+#include "kernels/rows/fixed_point/row_kernel.h"
 #include "runtime/float_mode.h"
 
 ES_INLINE void run_rows(const es_plan *plan, size_t outer, const void *input, void *output) {
@@ -36,4 +36,18 @@ es_status es_run(const es_plan *plan, size_t outer, const void *input, void *out
   run_rows(plan, outer, input, output);
   es_set_float_mode(callers);
   return ES_OK;
+}
+
+/* Its plans are all for es_run. */
+
+es_status es_run_top_k(const es_plan *plan, size_t outer, const void *input, void *values,
+                       void *indices, const es_mask *mask, void *workspace) {
+  (void)outer, (void)input, (void)values, (void)indices, (void)mask, (void)workspace;
+  return plan ? ES_ERROR_ENTRY : ES_ERROR_NULL;
+}
+
+es_status es_run_grad(const es_plan *plan, size_t outer, const void *output_gradient,
+                      const void *input, void *input_gradient, const es_mask *mask,
+                      void *workspace) {
+  return es_run_top_k(plan, outer, input, input_gradient, (void *)output_gradient, mask, workspace);
 }

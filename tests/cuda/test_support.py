@@ -10,8 +10,11 @@ from edgesoftmax.backends.cuda.support import TABLE
 from edgesoftmax.descriptors.operands import BIAS
 from tests.support.cases import INTEGERS, TYPES
 
-why_unsupported = TABLE.why_unsupported
 LAST_AXIS = SoftmaxDescriptor((1,))
+
+
+def why_unsupported(operation):
+    return TABLE[type(operation.descriptor)].why_unsupported(operation)
 
 
 def info(dtype, shape=(2, 3)):

@@ -20,7 +20,10 @@ def test_rows_of_a_million_do_not_drift(case, backends):
 
 
 def test_the_table_reaches_every_dense_kernel_family(cpu_backend):
-    sources = [*(ROOT / "native/kernels/dense").glob("*.c"), ROOT / "native/portable/per_channel.c"]
+    sources = [
+        *(ROOT / "native/kernels/rows/dense").glob("*.c"),
+        ROOT / "native/kernels/rows/exact_channels/per_channel.c",
+    ]
     isa = cpu_backend.removeprefix("cpu-")
     # A file of kernels for one instruction set has that name in front.
     texts = [path.read_text() for path in sources if path.stem.split("_")[0] not in {"avx2", "avx512", "neon"} - {isa}]

@@ -49,6 +49,19 @@ def loss():
     return arrays, {role: operand(role, array) for role, array in arrays.items()}
 
 
+def test_conversions_run_as_any_other_operation():
+    reals, steps = np.float32([[0, 1, 2, 3], [-1, 0.24, 0.26, 99]]), np.zeros((2, 4), np.int8)
+    info = struct("es_tensor_info", type=lib.ES_INT8, scale=0.5, zero_point=1)[0]
+    there = [operand("input", reals), operand("output", steps, info=info)]
+    assert create("quantize", there)[0] == lib.ES_ERROR_TYPE
+    assert create("quantize", there, quotient=lib.ES_FLOAT64, k=1)[0] == lib.ES_ERROR_DESCRIPTOR
+    plan = create("quantize", there, quotient=lib.ES_FLOAT64)[1]
+    assert run(plan, [*there, operand("mask", np.ones(4, bool))]) == lib.ES_ERROR_MASK and not steps.any()
+    assert run(plan, there) == 0 and steps.tolist() == [[1, 3, 5, 7], [-1, 1, 2, 127]]
+    back = [operand("input", steps, info=info), operand("output", reals)]
+    assert run(create("dequantize", back)[1], back) == 0 and reals.tolist() == [[0, 1, 2, 3], [-1, 0, 0.5, 63]]
+
+
 def test_one_array_serves_to_create_and_to_run(loss):
     arrays, operands = loss
     status, plan = create("cross_entropy", list(operands.values()))
@@ -119,10 +132,10 @@ def test_a_bad_run_writes_nothing(loss):
     assert (arrays["output"] == 7).all()
 
 
-def test_a_descriptor_of_the_first_release_has_no_ignore_index(loss):
-    arrays, operands = loss
-    first = ffi.offsetof("es_descriptor", "has_ignore_index")
-    status, plan = create("cross_entropy", list(operands.values()), size=first, has_ignore_index=1)
-    assert (status, run(plan, list(operands.values()))) == (0, 0) and arrays["output"][0] > 0
-    for size in (first - 8, first + 1, ffi.sizeof("es_descriptor") + 8):
+def test_a_descriptor_of_any_other_size_is_refused(loss):
+    _, operands = loss
+    for size in (
+        ffi.offsetof("es_descriptor", "has_ignore_index"),
+        *(ffi.sizeof("es_descriptor") + n for n in (-8, 8)),
+    ):
         assert create("cross_entropy", list(operands.values()), size=size)[0] == lib.ES_ERROR_STRUCT_SIZE

@@ -72,10 +72,9 @@ def test_a_bad_plan(error):
         assert lib.es_plan_size(*arguments(**changes), ffi.new("size_t *")) == constant(f"error_{error}")
 
 
-@pytest.mark.parametrize("size", [ffi.sizeof("es_descriptor"), ffi.offsetof("es_descriptor", "allows_zero_beta")])
 @pytest.mark.parametrize("field", ["beta", "inner"])
-def test_a_forgotten_field_is_named(field, size):
-    status = lib.es_plan_size(*arguments(size=size, **{field: 0}), ffi.new("size_t *"))
+def test_a_forgotten_field_is_named(field):
+    status = lib.es_plan_size(*arguments(**{field: 0}), ffi.new("size_t *"))
     assert field in ffi.string(lib.es_status_message(status)).decode()
 
 

@@ -91,7 +91,7 @@ static inline const char *query_in(const key_head *h, const es_heads *operand, c
 /* How many keys a query may see. */
 static inline size_t visible_keys(const key_head *h, size_t query) {
   const es_attention *a = h->run;
-  if (!a->job.plan->descriptor.causal) return a->keys;
+  if (!a->plan->descriptor.causal) return a->keys;
   const size_t later = a->queries - 1 - (a->sharing == 1 ? query : query / a->sharing);
   return a->keys > later ? a->keys - later : 0;
 }
@@ -219,11 +219,11 @@ static inline void *take_reals(arena *a, size_t count) {
 #define few_queries_needs ES_NAME(few_queries_needs)
 es_needs few_queries_needs(const constants *c);
 #define run_few_queries ES_NAME(run_few_queries)
-void run_few_queries(const es_attention *run);
+void run_few_queries(const es_job *job);
 
 #define tiles_scratch_size ES_NAME(attention_tiles_scratch_size)
 size_t tiles_scratch_size(const constants *c);
 #define run_tiles ES_NAME(run_attention_tiles)
-void run_tiles(const es_attention *run);
+void run_tiles(const es_job *job);
 
 #endif

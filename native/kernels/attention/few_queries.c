@@ -58,8 +58,9 @@ static typed_rows rows_of(const key_head *h, es_role role, size_t first, size_t 
                           real *buffer) {
   const size_t depth = role == ES_KEYS ? h->constants->depth : h->constants->value_depth;
 #ifdef SIMD_CODECS
-  const es_plan *plan = h->run->job.plan;
-  const es_tensor_info *info = role == ES_KEYS ? &plan->keys : &plan->values;
+  const es_plan *plan = h->run->plan;
+  const es_tensor_info *info =
+      role == ES_KEYS ? &es_attention_of(plan)->keys : &es_attention_of(plan)->values;
   if (depth == padded(depth))
     return (typed_rows){info->type, (real)info->zero_point, stored_block(h, role, first), count,
                         depth};
@@ -238,8 +239,9 @@ static void join_spans(const round_of_heads *r, const key_head *h, size_t first,
   write_result(h, query, sums);
 }
 
-void run_few_queries(const es_attention *a) {
-  round_of_heads r = {.job = a->job, .run = a};
+void run_few_queries(const es_job *job) {
+  const es_attention *a = job->arguments;
+  round_of_heads r = {.job = *job, .run = a};
   r.span_keys = es_max(SHORTEST_SPAN, es_round_up(es_divide_up(a->keys, MAX_SPANS), BLOCK));
   r.spans = es_max(1, es_divide_up(a->keys, r.span_keys));
   const size_t heads = a->batches * a->key_heads, at_once = SPANS_AT_ONCE / r.spans;

@@ -42,11 +42,11 @@ static void store_integer(real *to, int32_t value) { memcpy(to, &value, sizeof v
 /* The dot product of the packed numbers differs from the score by a term for the query and one for
  * the key, which come from the zero points. The query's follows its units, as one more line. */
 static void read_queries(const key_head *h, const tile *t, real *rows) {
-  const es_plan *plan = h->run->job.plan;
+  const es_plan *plan = h->run->plan;
   const size_t depth = h->constants->depth, units = units_of(depth);
   unsigned_bytes q = as_unsigned(&plan->input);
   if (h->constants->query_factor < 0) q = (unsigned_bytes){(uint8_t)~q.flip, 255 - q.zero_point};
-  const int32_t key_zero = as_unsigned(&plan->keys).zero_point - DOT_OFFSET;
+  const int32_t key_zero = as_unsigned(&es_attention_of(plan)->keys).zero_point - DOT_OFFSET;
   for (size_t i = 0; i < t->vectors * LANES; i++) {
     const char *stored = query_in(h, &h->run->q, h->q, t->first + es_min(i, t->count - 1));
     const int32_t sum =
@@ -62,12 +62,12 @@ static real *key_terms(const constants *c, const key_block *b) {
 }
 
 static void pack_keys(const key_head *h, key_block *b) {
-  const es_plan *plan = h->run->job.plan;
+  const es_plan *plan = h->run->plan;
   const size_t depth = h->constants->depth, units = units_of(depth);
   const ptrdiff_t stride = h->run->k.token_stride;
   const int32_t zero = as_unsigned(&plan->input).zero_point,
                 query_zero = h->constants->query_factor < 0 ? 255 - zero : zero;
-  const uint8_t flip = as_unsigned(&plan->keys).flip;
+  const uint8_t flip = as_unsigned(&es_attention_of(plan)->keys).flip;
   real *terms = key_terms(h->constants, b);
   for (size_t j = 0; j < b->count; j++) {
     const uint8_t *stored = (const uint8_t *)h->k + (ptrdiff_t)(b->first + j) * stride;
@@ -80,7 +80,7 @@ static void pack_keys(const key_head *h, key_block *b) {
 /* A unit holds one channel of PACK keys. Those past the block's end have no weight. */
 static void pack_values(const key_head *h, key_block *b) {
   const size_t depth = h->constants->value_depth, pitch = padded(depth);
-  const uint8_t flip = as_unsigned(&h->run->job.plan->values).flip;
+  const uint8_t flip = as_unsigned(&es_attention_of(h->run->plan)->values).flip;
   for (size_t j = 0; j < es_round_up(b->count, 4); j += PACK) {
     const uint8_t *rows[PACK];
     EACH (p, PACK) {
@@ -199,7 +199,7 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
                        const real *maxima, size_t first_excluded) {
   (void)first_excluded;
   const constants *c = h->constants;
-  const int32_t zero = as_unsigned(&h->run->job.plan->values).zero_point - DOT_OFFSET;
+  const int32_t zero = as_unsigned(&es_attention_of(h->run->plan)->values).zero_point - DOT_OFFSET;
   vbits starts[TILE_VECTORS];
   vreal factors[TILE_VECTORS];
   for (size_t u = 0; u < t->vectors; u++) {

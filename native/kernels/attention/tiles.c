@@ -250,7 +250,7 @@ static bool adds_nothing(const key_head *h, const tile *t, const key_block *b, s
 }
 
 static bool is_finite_block(const key_head *h, es_role role, const key_block *b) {
-  if (es_is_quantized(h->run->job.plan->types[role])) return true;
+  if (es_is_quantized(h->run->plan->types[role])) return true;
   const strided_rows rows = read_block(h, role, b->first, b->count, b->rows);
   const size_t depth = role == ES_KEYS ? h->constants->depth : h->constants->value_depth;
   for (size_t j = 0; j < b->count; j++)
@@ -390,7 +390,7 @@ static void write_tile(const key_head *h, const tile *t, bool carried, real *row
 static void run_task(const key_head *h, size_t first, task *work) {
   const constants *c = h->constants;
   const size_t end = es_min(first + TASK_QUERIES, h->queries), keys = visible_keys(h, end - 1);
-  const bool narrow = h->run->job.plan->descriptor.causal && keys <= 8 * BLOCK;
+  const bool narrow = h->run->plan->descriptor.causal && keys <= 8 * BLOCK;
   const size_t tiles = es_divide_up(end - first, narrow ? CAUSAL_VECTORS * LANES : TILE_LANES);
   const bool carries = has_carried(keys);
   for (size_t i = 0; i < tiles; i++) {
@@ -425,7 +425,7 @@ static size_t tasks_per_head(const es_attention *a) {
 }
 
 static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch) {
-  const es_attention *a = (const es_attention *)job;
+  const es_attention *a = job->arguments;
   task work = lay_out(job->plan->state, &(arena){scratch, 0});
   for (size_t i = first, each = tasks_per_head(a); i < end; i++) {
     const key_head h = key_head_at(a, i / each);
@@ -434,7 +434,8 @@ static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch
   }
 }
 
-void run_tiles(const es_attention *a) {
+void run_tiles(const es_job *job) {
+  const es_attention *a = job->arguments;
   const size_t scores = es_min(a->queries * a->sharing, TASK_QUERIES) * es_min(a->keys, 1u << 16);
-  es_parallel(&a->job, run_tasks, a->batches * a->key_heads * tasks_per_head(a), 4 * scores);
+  es_parallel(job, run_tasks, a->batches * a->key_heads * tasks_per_head(a), 4 * scores);
 }

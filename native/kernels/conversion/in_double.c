@@ -2,8 +2,6 @@
 #include "conversion.h"
 #include "kernels/channels.h"
 
-#if ES_REAL_BITS == 64
-
 /* Elements that each have the next scale and zero point or, without `stepping`, all have the same.
  */
 typedef struct run_of_steps {
@@ -30,7 +28,7 @@ INLINE vreal v_to_float32(vreal v) {
 
 INLINE void convert_run(es_type steps, es_type reals, bool quantizes, const es_job *job,
                         run_of_steps run) {
-  const bool in_float32 = job->plan->descriptor.op == ES_QUANTIZE_IN_FLOAT32;
+  const bool in_float32 = es_divides_in_float32(job->plan);
   const void *from = job->input;
   void *to = job->output;
   vreal scale = v_set(*run.scales), zero = v_set(*run.zero_points);
@@ -59,7 +57,7 @@ INLINE void convert_run(es_type steps, es_type reals, bool quantizes, const es_j
 }
 
 INLINE void convert(es_type steps, es_type reals, bool quantizes, const es_job *job) {
-  const size_t count = job->plan->descriptor.length;
+  const size_t count = es_element_count(job);
   es_tensor_info info = quantizes ? job->plan->output : job->plan->input;
   if (!info.channels) { /* the same as one channel */
     info.channels = 1, info.channel_stride = count + 1;
@@ -79,8 +77,8 @@ static void run(const es_job *job) {
   if (out == ES_FLOAT64) WITH_QUANTIZED(in, convert, ES_FLOAT64, false, job);
 }
 
-static const es_kernel in_double = {.family = "conversion", .run = run};
+static bool accepts(const es_plan *plan, es_needs *needs) { return (void)plan, (void)needs, true; }
 
-const es_kernel *const ES_NAME(conversion_kernels)[] = {&in_double, NULL};
+static const es_kernel in_double = {.family = "in_double", .accepts = accepts, .run = run};
 
-#endif
+const es_kernel *const ES_KERNELS(conversion)[] = {&in_double, NULL};

@@ -1,8 +1,6 @@
 /* Conversions between float32 and steps of one scale, with the bits that doubles would give. */
 #include "conversion.h"
 
-#if ES_REAL_BITS == 32
-
 /* With a tail, fused multiply-adds carry twice a float's digits. */
 typedef struct factor {
   vreal head, tail;
@@ -23,15 +21,16 @@ static bool dequantizes_bytes(double scale) {
   return !differences;
 }
 
-/* Within these scales no tail is denormal. A scalar v_fma may not be fused. */
+/* Within these scales no tail is denormal. */
 static bool accepts(const es_plan *plan, es_needs *needs) {
   (void)needs;
   const es_op op = plan->descriptor.op;
   const es_tensor_info *steps = op == ES_DEQUANTIZE ? &plan->input : &plan->output;
-  if (LANES == 1 || plan->input.type == ES_FLOAT64 || plan->output.type == ES_FLOAT64) return false;
+  if (plan->input.type == ES_FLOAT64 || plan->output.type == ES_FLOAT64) return false;
   if (steps->channels || steps->scale < 1e-20 || steps->scale > 1e20) return false;
-  if (op == ES_QUANTIZE || (real)steps->scale == steps->scale) return true;
-  return op == ES_DEQUANTIZE && es_type_size(steps->type) == 1 && dequantizes_bytes(steps->scale);
+  if ((real)steps->scale == steps->scale) return true;
+  if (op == ES_QUANTIZE) return !es_divides_in_float32(plan);
+  return es_type_size(steps->type) == 1 && dequantizes_bytes(steps->scale);
 }
 
 static void dequantize_singly(const es_job *job, size_t first, size_t end) {
@@ -43,7 +42,7 @@ static void dequantize_singly(const es_job *job, size_t first, size_t end) {
 
 INLINE void dequantize(es_type type, const es_job *job) {
   const es_tensor_info info = job->plan->input;
-  const size_t count = job->plan->descriptor.length;
+  const size_t count = es_element_count(job);
   const factor scale = split(info.scale);
   const vreal zero = v_set((real)info.zero_point);
   const void *from = job->input;
@@ -59,7 +58,7 @@ INLINE void dequantize(es_type type, const es_job *job) {
 
 static void quantize_singly(const es_job *job, size_t first, size_t end) {
   const es_tensor_info *info = &job->plan->output;
-  const bool in_float32 = job->plan->descriptor.op == ES_QUANTIZE_IN_FLOAT32;
+  const bool in_float32 = es_divides_in_float32(job->plan);
   for (size_t i = first; i < end; i++)
     store_as(
         info->type, job->output, i,
@@ -84,7 +83,7 @@ INLINE bool any_counts(const vbits differences[BUNDLE], const vreal steps[BUNDLE
  * integer, so has it. */
 INLINE void quantize(es_type type, bool in_float32, const es_job *job) {
   const es_tensor_info info = job->plan->output;
-  const size_t count = job->plan->descriptor.length;
+  const size_t count = es_element_count(job);
   const vreal low = v_set((real)((1 - 0x1p-23) / info.scale)),
               high = v_set((real)((1 + 0x1p-23) / info.scale));
   const vreal scale = v_set((real)info.scale), rounder = v_set(ROUNDER),
@@ -114,15 +113,14 @@ INLINE void quantize(es_type type, bool in_float32, const es_job *job) {
 
 static void run(const es_job *job) {
   const es_plan *plan = job->plan;
-  switch (plan->descriptor.op) {
-  case ES_DEQUANTIZE: WITH_QUANTIZED(plan->input.type, dequantize, job); break;
-  case ES_QUANTIZE: WITH_QUANTIZED(plan->output.type, quantize, false, job); break;
-  default: WITH_QUANTIZED(plan->output.type, quantize, true, job);
-  }
+  if (plan->descriptor.op == ES_DEQUANTIZE)
+    WITH_QUANTIZED(plan->input.type, dequantize, job);
+  else if (es_divides_in_float32(plan))
+    WITH_QUANTIZED(plan->output.type, quantize, true, job);
+  else
+    WITH_QUANTIZED(plan->output.type, quantize, false, job);
 }
 
-static const es_kernel in_float = {.family = "conversion", .accepts = accepts, .run = run};
+static const es_kernel in_float = {.family = "in_float", .accepts = accepts, .run = run};
 
-const es_kernel *const ES_NAME(conversion_kernels)[] = {&in_float, NULL};
-
-#endif
+const es_kernel *const ES_KERNELS(conversion)[] = {&in_float, NULL};

@@ -2,4 +2,4 @@
 #include_next <cpuid.h>
 
 #define __builtin_ia32_xgetbv(index) ~0u
-#define __get_cpuid_count(leaf, subleaf, a, b, c, d) (*(b) = ~0u, *(c) = 0, 1)
+#define __get_cpuid_count(leaf, subleaf, a, b, c, d) (*(a) = *(c) = 0, *(b) = ~0u, 1)
