@@ -1,9 +1,9 @@
-"""What the delegate decides about each softmax of a model, and why. It says so in its log."""
+"""What the delegate decides about each softmax of a model, and why."""
 
 from __future__ import annotations
 
+import json
 import os
-import re
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -30,21 +30,17 @@ class Decision:
 def find_decisions(file: ModelFile, mode: str) -> dict[tuple[int, int], Decision]:
     """By subgraph and position."""
     with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "log")
-        new_interpreter(file.content, mode, log=str(log))
-        _, *parts = log.read_text().split("edgesoftmax: a subgraph")
+        path = Path(folder, "decisions")
+        new_interpreter(file.content, mode, decisions=str(path))
+        records = list(map(json.loads, path.read_text().splitlines()))
     # The interpreter offers its delegates the subgraphs in order, but for those that only check a benchmark.
     offered = [
         index for index, graph in enumerate(file.model["subgraphs"]) if not graph["name"].startswith("VALIDATION:")
     ]
-    decisions: dict[tuple[int, int], Decision] = {}
-    for subgraph, part in zip(offered, parts):
-        for position, event, text in re.findall(r"node (\d+) \w+: (taken|declined|not fused|fused)(?:: )?(.*)", part):
-            decision = decisions.setdefault((subgraph, int(position)), Decision())
-            decision.declined = text if event == "declined" else decision.declined
-            decision.not_fused = text if event == "not fused" else decision.not_fused
-            decision.fused = list(map(int, text.split()[1:])) if event == "fused" else decision.fused
-    return decisions
+    return {
+        (offered[each["subgraph"]], each["node"]): Decision(each["declined"], each["not_fused"], each["fused"])
+        for each in records
+    }
 
 
 def report_on(path: str | os.PathLike[str]) -> Report:

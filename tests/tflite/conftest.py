@@ -1,4 +1,4 @@
-import re
+import json
 
 import pytest
 
@@ -25,9 +25,14 @@ def decided(tmp_path):
     """Runs a model, and returns its outputs and what the delegate decided."""
 
     def run(m, *outputs, **options):
-        log = tmp_path / "log"
-        log.write_text("")
-        results = invoke(interpreter(m.serialize(*outputs), {"log": str(log), **options}), *m.feeds)
-        return results, " / ".join(re.findall(r"SOFTMAX: ((?:fused|not fused|taken|declined).*)", log.read_text()))
+        path = tmp_path / "decisions"
+        path.write_text("")
+        results = invoke(interpreter(m.serialize(*outputs), {"decisions": str(path), **options}), *m.feeds)
+        words = []
+        for each in map(json.loads, path.read_text().splitlines()):
+            words += [f"fused: nodes {' '.join(map(str, each['fused']))}"] * bool(each["fused"])
+            words += [f"not fused: {each['not_fused']}"] * bool(each["not_fused"])
+            words.append(f"declined: {each['declined']}" if each["declined"] else "taken")
+        return results, " / ".join(words)
 
     return run

@@ -1,6 +1,7 @@
 """The delegate inside the real interpreter."""
 
 import ctypes
+import json
 import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -180,6 +181,21 @@ def test_verbose_tells_what_happens_and_the_default_is_silent(capfd):
         "SOFTMAX: released; runs: 1",
         "LOG_SOFTMAX: declined: skip_float is set",
     ]
+
+
+def test_the_log_and_the_decisions_go_to_their_files(tmp_path):
+    log, decisions = tmp_path / "log", tmp_path / "decisions"
+    options = {"log": str(log), "decisions": str(decisions), "skip_float": True}
+    interpreter(one_node("log_softmax", logits("float32", (2, 9))), options)
+    assert "edgesoftmax: node 0 LOG_SOFTMAX: declined: skip_float is set\n" in log.read_text()
+    assert json.loads(decisions.read_text()) == {
+        "subgraph": 0,
+        "node": 0,
+        "operator": "LOG_SOFTMAX",
+        "fused": [],
+        "not_fused": "",
+        "declined": "skip_float is set",
+    }
 
 
 def test_threads_do_not_change_the_result_and_interpreters_run_side_by_side():

@@ -1,8 +1,8 @@
 /* CMSIS-NN's softmax functions, with its integers wherever its arithmetic is defined. Where that
  * overflows, these go on as if the integers were wider. They keep no state. */
 #include "cmsis_abi.h"
-#include "portable/q16_passes.h"
-#include "portable/q8_passes.h"
+#include "kernels/rows/fixed_point/q16_passes.h"
+#include "kernels/rows/fixed_point/q8_passes.h"
 
 #define GAPS 256
 #define INT8_FLIP 0x80

@@ -81,7 +81,7 @@ static void drop_bias_of_zeros(es_chain *chain) {
   *bias = (es_strided){0};
 }
 
-const char *es_chain_plan(es_chain *chain, int32_t threads) {
+const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads) {
   drop_bias_of_zeros(chain);
   const es_descriptor descriptor = {
       .size = sizeof descriptor,
@@ -96,7 +96,7 @@ const char *es_chain_plan(es_chain *chain, int32_t threads) {
       .mask_keeps_bias = chain->operands[ES_CHAIN_MASK].info.type != 0};
   es_operand operands[ES_CHAIN_OPERANDS];
   const size_t count = list_operands(chain->operands, operands);
-  return es_failure(es_create_operands(&descriptor, operands, count, NULL, 0, &chain->plan));
+  return es_failure(es_borrow_plan(plans, &descriptor, operands, count, &chain->borrowed));
 }
 
 const char *es_chain_align(es_chain *chain) {
@@ -126,6 +126,6 @@ es_status es_chain_run(const es_plan *plan, const es_strided operands[ES_CHAIN_O
 }
 
 void es_chain_release(es_chain *chain) {
-  es_destroy(chain->plan);
+  es_return_plan(&chain->borrowed);
   for (size_t i = 0; i < ES_CHAIN_OPERANDS; i++) free(chain->owned[i]);
 }

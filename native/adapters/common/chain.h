@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+#include "plans.h"
 #include "strided.h"
 
 enum { ES_Q, ES_K, ES_V, ES_CHAIN_BIAS, ES_CHAIN_MASK, ES_Y, ES_CHAIN_OPERANDS };
@@ -19,13 +20,9 @@ typedef struct es_chain {
   es_strided operands[ES_CHAIN_OPERANDS];
   double beta;
   es_chain_rules rules;
-  es_plan *plan;
+  es_borrowed_plan borrowed;
   void *owned[ES_CHAIN_OPERANDS]; /* each operand's data, where it is on the heap */
 } es_chain;
-
-static inline const char *es_failure(es_status status) {
-  return status ? es_status_message(status) : NULL;
-}
 
 /* Puts a tensor from es_allocate in an operand's place. The chain frees it. */
 const char *es_chain_own(es_chain *chain, size_t operand, es_strided allocated);
@@ -37,7 +34,7 @@ const char *es_chain_gather(es_chain *chain, size_t operand);
 const char *es_chain_result_shape(const es_chain *chain, es_shape *shape);
 
 /* Needs only the types, the depths, beta and the rules. A bias that has data must be in C order. */
-const char *es_chain_plan(es_chain *chain, int32_t threads);
+const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads);
 
 /* Gives every operand the result's rank, which is at least 3, and its leading axes. Inputs whose
  * rows are not contiguous are copied. */

@@ -1,10 +1,45 @@
 /* The Attention operator. A task is some queries of the heads that share a key head. The cuts
  * depend on the shapes alone, so the session's threads change no bit. */
-#include "operators.h"
+#include "adapters/common/chain.h"
+#include "node.h"
 
 #define TASK_QUERIES 192 /* as many as the kernels take through the keys at once */
 #define TILE_QUERIES 48  /* which fill the vectors of any CPU */
 #define PRODUCTS_WORTH_SHARING (1u << 17)
+
+typedef struct attributes {
+  float beta;
+  es_chain_rules rules; /* zeros in version 1, which has none */
+  es_tensor_attributes of[ES_CHAIN_OPERANDS];
+} attributes;
+
+/* Returns false for a limit that is an int, which would pass for one that is left out. */
+static bool read_limit(const es_source *source, const char *name, double *limit) {
+  float real;
+  if (es_read_float(source, name, &real)) *limit = real;
+  return !es_read_int(source, name, &(int64_t){0});
+}
+
+static const char *read_rules(const es_source *source, es_chain_rules *rules) {
+  *rules = ES_PLAIN_RULES;
+  es_read_int(source, "clears_nans", &rules->clears_nans);
+  const bool are_floats = read_limit(source, "product_low", &rules->product_low) &&
+                          read_limit(source, "product_high", &rules->product_high) &&
+                          read_limit(source, "score_low", &rules->score_low) &&
+                          read_limit(source, "score_high", &rules->score_high) &&
+                          read_limit(source, "weight_high", &rules->weight_high);
+  return are_floats ? NULL : "it needs the limits of its ranges as floats";
+}
+
+static const char *read_attributes(const es_source *source, void *into) {
+  static const char *const names[ES_CHAIN_OPERANDS] = {
+      [ES_Q] = "q", [ES_K] = "k", [ES_V] = "v", [ES_Y] = "y"};
+  attributes *a = into;
+  const char *failure = es_read_beta(source, &a->beta);
+  for (size_t i = 0; !failure && i < ES_CHAIN_OPERANDS; i++)
+    if (names[i]) failure = es_read_tensor_attributes(source, names[i], &a->of[i]);
+  return failure || source->version == 1 ? failure : read_rules(source, &a->rules);
+}
 
 typedef struct job {
   const es_chain *chain;
@@ -33,7 +68,7 @@ static es_status run_task(const void *shared, size_t task, void *workspace) {
     parts[i].data += (ptrdiff_t)first * parts[i].strides[1];
     parts[i].shape.sizes[1] = left < j->task_queries ? left : j->task_queries;
   }
-  return es_chain_run(j->chain->plan, parts, workspace);
+  return es_chain_run(j->chain->borrowed.plan, parts, workspace);
 }
 
 static size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
@@ -49,27 +84,41 @@ static const char *run_aligned(es_node_call *call, const es_chain *chain) {
   j.head_tasks = divide_up(j.queries, j.task_queries);
   const bool share =
       (double)es_elements(q) * (double)es_size_from_end(k, 2) >= PRODUCTS_WORTH_SHARING;
-  return es_run_tasks(call, chain->plan, run_task, &j, j.key_heads * j.head_tasks, share);
+  return es_run_tasks(call, chain->borrowed.plan, run_task, &j, j.key_heads * j.head_tasks, share);
 }
 
-static const char *run(es_node_call *call, es_chain *chain) {
+static const char *run_chain(es_node_call *call, es_chain *chain) {
+  const attributes *a = call->node->attributes;
   const char *failure;
   es_shape shape;
   for (size_t i = 0; i < ES_Y; i++)
-    if ((failure = es_read_input(call, i, &chain->operands[i]))) return failure;
+    if ((failure = es_read_input(call, i, &a->of[i], &chain->operands[i]))) return failure;
   if (chain->operands[ES_CHAIN_MASK].info.type && !chain->operands[ES_CHAIN_BIAS].info.type)
     return "a mask needs a bias, which gives the masked scores";
   if ((failure = es_chain_result_shape(chain, &shape)) ||
-      (failure = es_make_output(call, shape, &chain->operands[ES_Y])) || !es_elements(&shape))
+      (failure = es_make_output(call, 0, &a->of[ES_Y], shape, &chain->operands[ES_Y])) ||
+      !es_elements(&shape))
     return failure;
   if (!es_has_contiguous_rows(&chain->operands[ES_Y])) return "y_axes must keep the last axis last";
-  if ((failure = es_chain_plan(chain, 1)) || (failure = es_chain_align(chain))) return failure;
+  if ((failure = es_chain_plan(chain, &call->node->plans, 1)) || (failure = es_chain_align(chain)))
+    return failure;
   return run_aligned(call, chain);
 }
 
-const char *es_run_attention_node(es_node_call *call) {
-  es_chain chain = {.beta = call->node->beta, .rules = call->node->rules};
-  const char *failure = run(call, &chain);
+static const char *run(es_node_call *call) {
+  const attributes *a = call->node->attributes;
+  es_chain chain = {.beta = a->beta, .rules = a->rules};
+  const char *failure = run_chain(call, &chain);
   es_chain_release(&chain);
   return failure;
 }
+
+static const es_port inputs[] = {[ES_Q] = {.type = ORT_ANY_TYPE},
+                                 [ES_K] = {.type = ORT_ANY_TYPE},
+                                 [ES_V] = {.type = ORT_ANY_TYPE},
+                                 [ES_CHAIN_BIAS] = {.type = ORT_FLOAT32, .is_optional = true},
+                                 [ES_CHAIN_MASK] = {.type = ORT_BOOL, .is_optional = true}};
+static const es_port outputs[] = {{.type = ORT_FLOAT32}};
+
+const es_kind es_attention_kind = {ES_PORTS(inputs), ES_PORTS(outputs), sizeof(attributes),
+                                   read_attributes, run};

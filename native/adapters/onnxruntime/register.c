@@ -3,9 +3,16 @@
 #include <stdlib.h>
 
 #include "adapters/common/export.h"
-#include "operators.h"
+#include "node.h"
 
 #define DOMAIN_NAME "edgesoftmax.onnxruntime"
+
+typedef struct es_operator {
+  ort_operator host; /* first, so that the runtime's pointer leads to the rest */
+  const char *name;
+  int64_t version; /* of the stored format */
+  const es_kind *kind;
+} es_operator;
 
 static ort_status *refuse(ort_api *api, const char *subject, const char *reason) {
   char message[512];
@@ -15,35 +22,52 @@ static ort_status *refuse(ort_api *api, const char *subject, const char *reason)
 
 static const es_operator *ours(const ort_operator *op) { return (const es_operator *)op; }
 
-static ort_status *create(const ort_operator *op, ort_api *api, const ort_node *source,
+static void destroy(void *kernel) {
+  es_node *node = kernel;
+  if (!node) return;
+  es_release_plans(&node->plans);
+  free(node->attributes);
+  free(node);
+}
+
+static const char *read_node(const es_operator *op, ort_api *api, const ort_node *from,
+                             es_node *node) {
+  node->api = api, node->name = op->name, node->kind = op->kind;
+  if (!(node->attributes = calloc(1, op->kind->attributes_size))) return "out of memory";
+  es_source source = {api, from, op->version};
+  es_read_int(&source, "version", &source.version);
+  if (source.version != op->version) return "its version is not known; use a newer edgesoftmax";
+  return op->kind->read_attributes(&source, node->attributes);
+}
+
+static ort_status *create(const ort_operator *op, ort_api *api, const ort_node *from,
                           void **kernel) {
-  es_node node = {.api = api, .of = ours(op)};
-  const char *failure = es_read_attributes(&node, source);
-  *kernel = failure ? NULL : malloc(sizeof node);
-  if (!*kernel) return refuse(api, node.of->name, failure ? failure : "out of memory");
-  *(es_node *)*kernel = node;
-  return NULL;
+  *kernel = calloc(1, sizeof(es_node));
+  const char *failure = *kernel ? read_node(ours(op), api, from, *kernel) : "out of memory";
+  if (!failure) return NULL;
+  destroy(*kernel);
+  *kernel = NULL;
+  return refuse(api, ours(op)->name, failure);
 }
 
 static ort_status *compute(void *kernel, ort_context *context) {
   es_node_call call = {.node = kernel, .context = context};
-  const char *failure = call.node->of->kind->run(&call);
-  return failure && !call.status ? refuse(call.node->api, call.node->of->name, failure)
-                                 : call.status;
+  const char *failure = call.node->kind->run(&call);
+  return failure && !call.status ? refuse(call.node->api, call.node->name, failure) : call.status;
 }
+
+static const es_ports *inputs(const ort_operator *op) { return &ours(op)->kind->inputs; }
+static const es_ports *outputs(const ort_operator *op) { return &ours(op)->kind->outputs; }
+static int need(es_port port) { return port.is_optional ? ORT_OPTIONAL : ORT_REQUIRED; }
 
 static const char *name(const ort_operator *op) { return ours(op)->name; }
 static const char *provider(const ort_operator *op) { return (void)op, "CPUExecutionProvider"; }
-static int input_type(const ort_operator *op, size_t i) { return ours(op)->kind->input_types[i]; }
-static size_t input_count(const ort_operator *op) { return ours(op)->kind->inputs; }
-static int output_type(const ort_operator *op, size_t i) {
-  return (void)i, ours(op)->kind->output_type;
-}
-static size_t output_count(const ort_operator *op) { return (void)op, 1; }
-static int input_need(const ort_operator *op, size_t i) {
-  return i < ours(op)->kind->required ? ORT_REQUIRED : ORT_OPTIONAL;
-}
-static int output_need(const ort_operator *op, size_t i) { return (void)op, (void)i, ORT_REQUIRED; }
+static size_t input_count(const ort_operator *op) { return inputs(op)->count; }
+static int input_type(const ort_operator *op, size_t i) { return inputs(op)->list[i].type; }
+static int input_need(const ort_operator *op, size_t i) { return need(inputs(op)->list[i]); }
+static size_t output_count(const ort_operator *op) { return outputs(op)->count; }
+static int output_type(const ort_operator *op, size_t i) { return outputs(op)->list[i].type; }
+static int output_need(const ort_operator *op, size_t i) { return need(outputs(op)->list[i]); }
 static int default_memory(const ort_operator *op, size_t i) { return (void)op, (void)i, 0; }
 static int one(const ort_operator *op) { return (void)op, 1; }
 
@@ -55,7 +79,7 @@ static int one(const ort_operator *op) { return (void)op, 1; }
    .input_count = input_count,                                                                     \
    .output_type = output_type,                                                                     \
    .output_count = output_count,                                                                   \
-   .destroy = free,                                                                                \
+   .destroy = destroy,                                                                             \
    .input_need = input_need,                                                                       \
    .output_need = output_need,                                                                     \
    .input_memory = default_memory,                                                                 \
@@ -68,27 +92,14 @@ static int one(const ort_operator *op) { return (void)op, 1; }
    .first_opset = one,                                                                             \
    .last_opset = one}
 
-/* An output of any type has that of the one input of any type. */
-static const es_kind attention = {ES_ATTENTION,
-                                  3,
-                                  5,
-                                  {"q", "k", "v", "bias", "mask"},
-                                  {ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_ANY_TYPE, ORT_FLOAT32, ORT_BOOL},
-                                  ORT_FLOAT32,
-                                  es_run_attention_node};
-static const es_kind softmax = {ES_SOFTMAX,         1, 1, {"x"}, {ORT_ANY_TYPE}, ORT_ANY_TYPE,
-                                es_run_softmax_node};
-static const es_kind log_softmax = {ES_LOG_SOFTMAX,     1, 1, {"x"}, {ORT_ANY_TYPE}, ORT_ANY_TYPE,
-                                    es_run_softmax_node};
-
 /* Quantizers know a node by its name and overlook its domain, so they take those of version 1 for
  * their own. */
-static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, &attention},
-                                        {CALLBACKS, "EdgeSoftmax", 2, &softmax},
-                                        {CALLBACKS, "EdgeLogSoftmax", 2, &log_softmax},
-                                        {CALLBACKS, "Attention", 1, &attention},
-                                        {CALLBACKS, "Softmax", 1, &softmax},
-                                        {CALLBACKS, "LogSoftmax", 1, &log_softmax}};
+static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, &es_attention_kind},
+                                        {CALLBACKS, "EdgeSoftmax", 2, &es_softmax_kind},
+                                        {CALLBACKS, "EdgeLogSoftmax", 2, &es_log_softmax_kind},
+                                        {CALLBACKS, "Attention", 1, &es_attention_kind},
+                                        {CALLBACKS, "Softmax", 1, &es_softmax_kind},
+                                        {CALLBACKS, "LogSoftmax", 1, &es_log_softmax_kind}};
 
 /* A domain must outlive its sessions, and nothing tells when they end. So it is never released, at
  * a cost of about 100 bytes for each registration. */

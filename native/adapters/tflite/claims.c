@@ -1,16 +1,22 @@
 /* Which nodes of a subgraph the delegate takes, and handing them to the interpreter. */
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "delegate.h"
-#include "fusion.h"
 
-#define MAX_MEMBERS (ES_PATHS * ES_MAX_STEPS + 2)
+/* The first kind that can claim a node of that code gets it. */
+static const struct anchor {
+  int code;
+  const char *name;
+  const es_kind *kind;
+} anchors[] = {{TFL_SOFTMAX, "SOFTMAX", &es_attention_kind},
+               {TFL_SOFTMAX, "SOFTMAX", &es_softmax_kind},
+               {TFL_LOG_SOFTMAX, "LOG_SOFTMAX", &es_softmax_kind}};
 
 typedef struct claims {
   es_graph graph;
   const es_options *options;
+  int subgraph;
   es_node *nodes;
   int count;
   tfl_ints *indices;           /* room for every node's */
@@ -18,42 +24,43 @@ typedef struct claims {
   bool has_asked, may_reorder; /* see is_one_partition */
 } claims;
 
-static int by_position(const void *a, const void *b) {
-  const es_operator *first = *(es_operator *const *)a, *second = *(es_operator *const *)b;
-  return (first > second) - (first < second);
+static bool is_made_by(const es_members *members, int tensor) {
+  for (size_t i = 0; i < members->count; i++)
+    if (es_ints_contain(members->list[i]->node->outputs, tensor)) return true;
+  return false;
 }
 
-/* In the order that they run. */
-static size_t list_members(const es_fusion *fusion, es_operator *members[MAX_MEMBERS]) {
-  size_t count = 0;
-  for (size_t i = 0; i < 2; i++) members[count++] = fusion->products[i];
-  for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
-    for (size_t i = 0; i < path->size; i++) members[count++] = path->steps[i].op;
-  qsort(members, count, sizeof *members, by_position);
-  return count;
+/* What the members read of other nodes' results, or NULL if there is no room. */
+static tfl_ints *list_outside_inputs(const es_members *members) {
+  int room = 0;
+  for (size_t i = 0; i < members->count; i++) room += members->list[i]->node->inputs->size;
+  tfl_ints *outside = es_new_ints(room);
+  if (!outside) return NULL;
+  outside->size = 0;
+  for (size_t i = 0; i < members->count; i++)
+    for (int j = 0; j < members->list[i]->node->inputs->size; j++)
+      if (!is_made_by(members, es_input(members->list[i], j)))
+        outside->data[outside->size++] = es_input(members->list[i], j);
+  return outside;
 }
 
 /* The interpreter would put each node into the first partition that has its inputs, which can cut a
  * chain in two. So until the partitions are made, each member also reads what the others take in.
  */
-static bool widen_inputs(claims *c, es_operator **members, size_t count) {
-  int outside[3 * MAX_MEMBERS], size = 0;
-  for (size_t i = 0; i < count; i++)
-    for (int j = 0; j < members[i]->node->inputs->size && j < 3; j++) {
-      size_t producer = 0;
-      while (producer < count && es_output(members[producer]) != es_input(members[i], j))
-        producer++;
-      if (producer == count) outside[size++] = es_input(members[i], j);
-    }
-  for (size_t i = 0; i < count; i++) {
-    tfl_ints *own = members[i]->node->inputs, *wide = es_new_ints(own->size + size);
-    if (!wide) return false;
+static bool widen_inputs(claims *c, const es_members *members) {
+  tfl_ints *outside = list_outside_inputs(members);
+  size_t done = 0;
+  for (; outside && done < members->count; done++) {
+    es_operator *op = members->list[done];
+    tfl_ints *own = op->node->inputs, *wide = es_new_ints(own->size + outside->size);
+    if (!wide) break;
     memcpy(wide->data, own->data, (size_t)own->size * sizeof(int));
-    memcpy(wide->data + own->size, outside, (size_t)size * sizeof(int));
-    c->own_inputs[members[i] - c->graph.operators] = own;
-    members[i]->node->inputs = wide;
+    memcpy(wide->data + own->size, outside->data, (size_t)outside->size * sizeof(int));
+    c->own_inputs[op - c->graph.operators] = own;
+    op->node->inputs = wide;
   }
-  return true;
+  free(outside);
+  return done == members->count;
 }
 
 static void restore_inputs(claims *c, const es_operator *op) {
@@ -69,7 +76,7 @@ static void restore_inputs(claims *c, const es_operator *op) {
 
 /* Nodes that do not run one after another stay together only if the interpreter may reorder them.
  * Asking takes a pass over the whole graph, so the first answer serves for all chains. */
-static bool is_one_partition(claims *c, es_operator **members, size_t count) {
+static bool is_one_partition(claims *c, es_operator *const *members, size_t count) {
   if ((size_t)(members[count - 1] - members[0]) == count - 1) return true;
   if (c->has_asked) return c->may_reorder;
   c->indices->size = (int)count;
@@ -83,84 +90,49 @@ static bool is_one_partition(claims *c, es_operator **members, size_t count) {
   return c->may_reorder;
 }
 
-static bool has_integers(const es_graph *graph, const es_fusion *fusion, es_operator **members,
-                         size_t count) {
-  for (size_t i = 0; i < 2; i++)
-    if (es_holds_steps(es_tensor_at(graph, es_input(fusion->products[i], 1)))) return true;
-  for (size_t i = 0; i < count; i++)
-    if (es_holds_steps(es_tensor_at(graph, es_output(members[i]))) ||
-        es_holds_steps(es_tensor_at(graph, es_input(members[i], 0))))
-      return true;
-  return false;
-}
-
-static void log_members(const claims *c, const es_node *node, es_operator **members, size_t count) {
-  char list[ES_LINE_BYTES - 100];
-  size_t used = 0;
-  for (size_t i = 0; i < count && used < sizeof list; i++)
-    used += (size_t)snprintf(list + used, sizeof list - used, " %d", members[i]->index);
-  ES_LOG_NODE(c->options, node, "fused: nodes%s", list);
-}
-
-/* Says why not, unless it succeeds or the softmax is no part of anything like a chain. */
-static const char *fuse(claims *c, es_operator *softmax, es_node *node) {
-  es_fusion fusion;
-  bool is_near;
-  const char *obstacle = es_find_fusion(&c->graph, softmax, &fusion, &is_near);
-  if (obstacle) return is_near ? obstacle : NULL;
-  es_operator *members[MAX_MEMBERS];
-  const size_t count = list_members(&fusion, members);
-  if (!c->options->fuse) return "the option fuse is off";
-  if (c->options->mode == ES_MODE_TFLITE && has_integers(&c->graph, &fusion, members, count))
-    return "mode=tflite keeps the integers of every node";
-  if ((obstacle = es_attention_check(&fusion, c->graph.context, !c->options->all_nodes)))
-    return obstacle;
-
-  if (!widen_inputs(c, members, count))
+static const char *keep_together(claims *c, const es_members *members) {
+  const char *obstacle = NULL;
+  if (!widen_inputs(c, members))
     obstacle = es_failure(ES_ERROR_MEMORY);
-  else if (!is_one_partition(c, members, count))
+  else if (!is_one_partition(c, members->list, members->count))
     obstacle = "the interpreter would not keep its nodes together";
-  else if (!(node->fusion = malloc(sizeof fusion)))
-    obstacle = es_failure(ES_ERROR_MEMORY);
-  for (size_t i = 0; i < count; i++)
-    if (obstacle)
-      restore_inputs(c, members[i]);
-    else
-      members[i]->is_claimed = true;
-  if (obstacle) return obstacle;
-  *node->fusion = fusion;
-  node->members = (int)count;
-  node->output = fusion.paths[ES_RESULT].tensor;
-  log_members(c, node, members, count);
-  return NULL;
+  for (size_t i = 0; obstacle && i < members->count; i++) restore_inputs(c, members->list[i]);
+  return obstacle;
 }
 
-/* XNNPACK takes a float softmax whose beta is 1, and runs it in place. Taking it from between other
- * nodes would cut XNNPACK's partition in two, and store both of its tensors. */
-static bool would_cut_xnnpack(const claims *c, const es_operator *softmax, const es_node *node) {
-  const tfl_context *context = c->graph.context;
-  const es_operator *before = es_producer(&c->graph, node->input);
-  const int type = context->tensors[node->input].type;
-  return (type == TFL_FLOAT32 || type == TFL_FLOAT16) && softmax->code == TFL_SOFTMAX &&
-         node->descriptor.beta == 1 && before->node && !before->is_claimed &&
-         softmax->leads_to_product;
+/* Completes a node that has its kind and its anchor, or says why not. */
+static const char *claim(claims *c, es_node *node, es_members *members) {
+  if (!(node->state = calloc(1, node->kind->state_size))) return es_failure(ES_ERROR_MEMORY);
+  const char *obstacle = node->kind->claim(&c->graph, c->options, members, node->state);
+  if (obstacle) return obstacle;
+  node->members = (int)members->count;
+  if (!(node->outputs = es_copy_ints(members->list[members->count - 1]->node->outputs)))
+    return es_failure(ES_ERROR_MEMORY);
+  if (members->count > 1 && (obstacle = keep_together(c, members))) return obstacle;
+  for (size_t i = 0; i < members->count; i++) members->list[i]->is_claimed = true;
+  return NULL;
 }
 
 static void consider(claims *c, es_operator *op) {
   es_node *node = &c->nodes[c->count];
-  const char *reason = es_softmax_read(node, c->graph.context, op->index, c->options);
-  const char *obstacle = !reason && op->code == TFL_SOFTMAX ? fuse(c, op, node) : NULL;
-  if (obstacle) ES_LOG_NODE(c->options, node, "not fused: %s", obstacle);
-  if (!reason && !node->fusion && !c->options->all_nodes && would_cut_xnnpack(c, op, node))
-    reason = "XNNPACK runs it in the middle of a partition, and cutting that would cost more than "
-             "it gains";
-  if (reason) {
-    ES_LOG_NODE(c->options, node, "declined: %s", reason);
-    return;
+  es_decision decision = {.subgraph = c->subgraph};
+  es_members members;
+  for (const struct anchor *a = anchors; a < anchors + sizeof anchors / sizeof *anchors; a++) {
+    if (a->code != op->code) continue;
+    *node = (es_node){.kind = a->kind, .name = a->name, .index = op->index};
+    decision.node = node;
+    members = (es_members){1, {op}};
+    const char *obstacle = claim(c, node, &members);
+    if (!obstacle) {
+      decision.fused = a->kind->fuses ? &members : NULL;
+      decision.declined = NULL;
+      c->count++;
+      break;
+    }
+    es_release_node(node);
+    if (*obstacle) *(a->kind->fuses ? &decision.not_fused : &decision.declined) = obstacle;
   }
-  ES_LOG_NODE(c->options, node, "%s", "taken");
-  op->is_claimed = true;
-  c->count++;
+  if (decision.node) es_report(c->options, &decision);
 }
 
 static tfl_status hand_over(claims *c, tfl_delegate *delegate) {
@@ -184,18 +156,19 @@ static tfl_status hand_over(claims *c, tfl_delegate *delegate) {
 }
 
 tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
-  claims c = {.options = delegate->data};
+  es_delegate *ours = delegate->data;
+  claims c = {.options = &ours->options, .subgraph = ours->subgraphs++};
   tfl_status status = TFL_ERROR;
   if (es_graph_read(&c.graph, context) && (c.indices = es_new_ints(c.graph.size)) &&
       (c.nodes = calloc((size_t)c.graph.size + 1, sizeof *c.nodes)) &&
       (c.own_inputs = calloc((size_t)c.graph.size + 1, sizeof *c.own_inputs))) {
     es_log(c.options, "a subgraph of %d nodes", c.graph.size);
     for (es_operator *op = c.graph.operators; op->node; op++)
-      if (op->code == TFL_SOFTMAX || op->code == TFL_LOG_SOFTMAX) consider(&c, op);
+      if (!op->is_claimed) consider(&c, op);
     status = hand_over(&c, delegate);
     for (const es_operator *op = c.graph.operators; op->node; op++) restore_inputs(&c, op);
   }
-  for (int i = 0; i < c.count; i++) free(c.nodes[i].fusion); /* unless a partition has it */
+  for (int i = 0; i < c.count; i++) es_release_node(&c.nodes[i]);
   free(c.own_inputs);
   free(c.nodes);
   free(c.indices);

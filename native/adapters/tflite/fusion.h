@@ -1,4 +1,4 @@
-/* A chain of nodes that one attention stands for. fusion.c finds it in a graph, and layout.c turns
+/* A chain of nodes that one attention stands for. fusion.c finds it in a graph, and binding.c turns
  * its tensors into operands. Where a function returns text, that is what is wrong, or NULL. */
 #ifndef ES_DELEGATE_FUSION_H
 #define ES_DELEGATE_FUSION_H
@@ -73,7 +73,7 @@ const char *es_find_ranges(const es_graph *graph, es_fusion *fusion);
 /* Whether a step that scales the tensor `source` can saturate. */
 bool es_scale_saturates(const es_graph *graph, const es_step *step, int source);
 
-/* ---- operands.c ---- */
+/* ---- binding.c ---- */
 
 #define ES_CLASHING_ROWS "its reshapes group the rows of its scores in ways that share no axes"
 bool es_rows_clash(const es_fusion *fusion, const es_layout *layout);

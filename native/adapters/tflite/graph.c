@@ -11,6 +11,12 @@ tfl_ints *es_new_ints(int size) {
   return ints;
 }
 
+tfl_ints *es_copy_ints(const tfl_ints *list) {
+  tfl_ints *copy = es_new_ints(list->size);
+  if (copy) memcpy(copy->data, list->data, (size_t)list->size * sizeof(int));
+  return copy;
+}
+
 bool es_ints_contain(const tfl_ints *list, int value) {
   for (int i = 0; i < list->size; i++)
     if (list->data[i] == value) return true;

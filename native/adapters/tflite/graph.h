@@ -8,6 +8,9 @@
 /* Room for `size` ints, or NULL. */
 tfl_ints *es_new_ints(int size);
 
+/* Likewise, filled. */
+tfl_ints *es_copy_ints(const tfl_ints *list);
+
 bool es_ints_contain(const tfl_ints *list, int value);
 
 /* Its type is 0 if the library has none like it. */

@@ -1,5 +1,4 @@
-/* The delegate's options, which arrive as text, and the log that they ask for. */
-#include <stdarg.h>
+/* The delegate's options, which arrive as text. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,11 +26,11 @@ static const char *read_threads(const char *text, int32_t *threads) {
   return NULL;
 }
 
-static const char *read_log(const char *text, es_options *options) {
-  FILE *file = strlen(text) < sizeof options->log ? fopen(text, "a") : NULL;
+static const char *read_file_name(const char *text, char name[ES_NAME_BYTES]) {
+  FILE *file = strlen(text) < ES_NAME_BYTES ? fopen(text, "a") : NULL;
   if (!file) return "a file that can be written, with a name under 1,024 bytes";
   fclose(file);
-  strcpy(options->log, text);
+  strcpy(name, text);
   return NULL;
 }
 
@@ -58,11 +57,13 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
   else if (!strcmp(key, "all_nodes"))
     wanted = read_flag(value, &options->all_nodes);
   else if (!strcmp(key, "log"))
-    wanted = read_log(value, options);
+    wanted = read_file_name(value, options->log);
+  else if (!strcmp(key, "decisions"))
+    wanted = read_file_name(value, options->decisions);
   else {
     snprintf(message, message_size,
              "edgesoftmax: unknown option '%.*s'; use mode, threads, skip_float or verbose, "
-             "or fuse, all_nodes or log",
+             "or fuse, all_nodes, log or decisions",
              quoted_length(key), key);
     return false;
   }
@@ -72,16 +73,7 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
   return !wanted;
 }
 
-void es_log(const es_options *options, const char *format, ...) {
-  if (!options->verbose && !*options->log) return;
-  char line[ES_LINE_BYTES];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(line, sizeof line, format, arguments);
-  va_end(arguments);
-  if (options->verbose) fprintf(stderr, "edgesoftmax: %s\n", line);
-  FILE *file = *options->log ? fopen(options->log, "a") : NULL;
-  if (!file) return;
-  fprintf(file, "edgesoftmax: %s\n", line);
-  fclose(file);
+int32_t es_thread_count(const tfl_context *context, const es_options *options) {
+  const int count = options->threads ? options->threads : context->recommended_num_threads;
+  return count < 1 ? 1 : count < ES_OPTIONS_MAX_THREADS ? count : ES_OPTIONS_MAX_THREADS;
 }

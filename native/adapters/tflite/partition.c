@@ -1,7 +1,6 @@
 /* The kernel that stands in for a set of claimed nodes, and the counts of what it has done. */
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "delegate.h"
 
@@ -24,7 +23,7 @@ static void *init(tfl_context *context, const char *buffer, size_t length) {
   (void)context, (void)length;
   const tfl_delegate_params *params = (const tfl_delegate_params *)buffer;
   partition *p = malloc(sizeof *p + (size_t)params->nodes->size * sizeof *p->nodes);
-  if (p) *p = (partition){.options = *(const es_options *)params->delegate->data};
+  if (p) *p = (partition){.options = ((const es_delegate *)params->delegate->data)->options};
   return p;
 }
 
@@ -34,6 +33,13 @@ static int compare_ints(const void *a, const void *b) {
 
 int es_compare_nodes(const void *a, const void *b) {
   return compare_ints(&((const es_node *)a)->index, &((const es_node *)b)->index);
+}
+
+void es_release_node(es_node *node) {
+  if (node->state) node->kind->release(node->state);
+  free(node->state);
+  free(node->outputs);
+  node->state = node->outputs = NULL;
 }
 
 void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
@@ -47,7 +53,7 @@ void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
     if (!node) continue;
     p->nodes[p->size++] = *node;
     p->unmatched -= node->members;
-    node->fusion = NULL;
+    node->state = node->outputs = NULL;
   }
   atomic_fetch_add(&nodes_taken, (size_t)p->size);
 }
@@ -57,8 +63,7 @@ static void release(tfl_context *context, void *user_data) {
   partition *p = user_data;
   for (int i = 0; p && i < p->size; i++) {
     ES_LOG_NODE(&p->options, &p->nodes[i], "released; runs: %zu", p->runs);
-    es_softmax_release(&p->nodes[i]);
-    free(p->nodes[i].fusion);
+    es_release_node(&p->nodes[i]);
   }
   free(p);
 }
@@ -66,14 +71,16 @@ static void release(tfl_context *context, void *user_data) {
 /* A result that stays inside the partition gets no memory unless it is listed as a temporary. */
 static bool list_temporaries(const partition *p, tfl_node *kernel) {
   const size_t count = (size_t)kernel->outputs->size;
-  tfl_ints *inner = es_new_ints(p->size), *outputs = es_new_ints((int)count);
+  int room = 0;
+  for (int i = 0; i < p->size; i++) room += p->nodes[i].outputs->size;
+  tfl_ints *inner = es_new_ints(room), *outputs = es_copy_ints(kernel->outputs);
   if (!inner || !outputs) return free(inner), free(outputs), false;
-  qsort(memcpy(outputs->data, kernel->outputs->data, count * sizeof(int)), count, sizeof(int),
-        compare_ints);
+  qsort(outputs->data, count, sizeof(int), compare_ints);
   inner->size = 0;
-  for (int i = 0; i < p->size; i++)
-    if (!bsearch(&p->nodes[i].output, outputs->data, count, sizeof(int), compare_ints))
-      inner->data[inner->size++] = p->nodes[i].output;
+  for (const es_node *node = p->nodes; node < p->nodes + p->size; node++)
+    for (int i = 0; i < node->outputs->size; i++)
+      if (!bsearch(&node->outputs->data[i], outputs->data, count, sizeof(int), compare_ints))
+        inner->data[inner->size++] = node->outputs->data[i];
   free(outputs);
   free(kernel->temporaries);
   kernel->temporaries = inner;
@@ -83,7 +90,7 @@ static bool list_temporaries(const partition *p, tfl_node *kernel) {
 static tfl_status fail(tfl_context *context, const es_node *node, const char *reason) {
   context->report_error(
       context, "edgesoftmax: node %d: %s%s", node->index, reason,
-      node->fusion ? "; the delegate's option fuse=false leaves this chain as it is" : "");
+      node->kind->fuses ? "; the delegate's option fuse=false leaves this chain as it is" : "");
   return TFL_ERROR;
 }
 
@@ -100,12 +107,8 @@ static tfl_status prepare(tfl_context *context, tfl_node *kernel) {
     return TFL_ERROR;
   }
   for (es_node *node = p->nodes; node < p->nodes + p->size; node++) {
-    const char *reason = node->fusion ? es_attention_prepare(node, context, &p->options)
-                                      : es_softmax_prepare(node, context);
+    const char *reason = node->kind->prepare(node, context, &p->options);
     if (reason) return fail(context, node, reason);
-    if (node->fusion) continue;
-    ES_LOG_NODE(&p->options, node, "%zu x %zu on %s, threads: %d", node->rows,
-                node->descriptor.length, es_kernel_name(node->plan), (int)node->descriptor.threads);
   }
   return TFL_OK;
 }
@@ -113,8 +116,7 @@ static tfl_status prepare(tfl_context *context, tfl_node *kernel) {
 static tfl_status invoke(tfl_context *context, tfl_node *kernel) {
   partition *p = kernel->user_data;
   for (const es_node *node = p->nodes; node < p->nodes + p->size; node++) {
-    const char *reason =
-        node->fusion ? es_attention_run(node, context) : es_softmax_run(node, context);
+    const char *reason = node->kind->run(node, context);
     if (reason) return fail(context, node, reason);
   }
   p->runs++;

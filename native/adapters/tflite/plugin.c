@@ -6,7 +6,7 @@
 
 typedef struct plugin {
   tfl_delegate delegate; /* first, so that its address is the allocation's */
-  es_options options;
+  es_delegate data;
 } plugin;
 
 /* TfLiteExternalDelegateCreate, which C and C++ programs use, passes no `report_error`. */
@@ -30,11 +30,11 @@ ES_EXPORT tfl_delegate *tflite_plugin_create_delegate(const char *const *keys,
   es_status status = es_isa_default(&isa);
   if (status) return refuse(report_error, es_status_message(status));
 
-  plugin *p = malloc(sizeof *p);
+  plugin *p = calloc(1, sizeof *p);
   if (!p) return refuse(report_error, "edgesoftmax: out of memory");
-  p->options = options;
+  p->data.options = options;
   p->delegate = (tfl_delegate){
-      .data = &p->options, .prepare = es_claim_nodes, .flags = TFL_ALLOW_DYNAMIC_TENSORS};
+      .data = &p->data, .prepare = es_claim_nodes, .flags = TFL_ALLOW_DYNAMIC_TENSORS};
   return &p->delegate;
 }
 

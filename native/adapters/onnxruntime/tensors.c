@@ -1,0 +1,120 @@
+/* A node's inputs and outputs, through the runtime's table of functions. */
+#include <stdlib.h>
+
+#include "node.h"
+
+/* A tensor as the runtime holds it. `sizes` has only as many of the first axes as there was room
+ * for. */
+typedef struct stored {
+  void *data;
+  int type;
+  size_t rank;
+  int64_t *sizes;
+} stored;
+
+static const char *read_stored(es_node_call *call, ort_value *value, size_t room, stored *s) {
+  ort_api *api = call->node->api;
+  ort_layout *layout;
+  if ((call->status = ORT(api, GetTensorTypeAndShape)(value, &layout))) return ES_RUNTIME_FAILED;
+  const bool failed = (call->status = ORT(api, GetTensorElementType)(layout, &s->type)) ||
+                      (call->status = ORT(api, GetDimensionsCount)(layout, &s->rank)) ||
+                      (room && (call->status = ORT(api, GetDimensions)(layout, s->sizes, room))) ||
+                      (call->status = ORT(api, GetTensorMutableData)(value, &s->data));
+  ORT(api, ReleaseTensorTypeAndShapeInfo)(layout);
+  return failed ? ES_RUNTIME_FAILED : NULL;
+}
+
+static const char *view(const stored *s, es_shape shape, bool is_mask,
+                        const es_tensor_attributes *attributes, es_strided *t) {
+  const es_tensor_info info = {.size = sizeof info,
+                               .type = s->type == ORT_FLOAT32            ? ES_FLOAT32
+                                       : s->type == ORT_INT8             ? ES_INT8
+                                       : s->type == ORT_UINT8 || is_mask ? ES_UINT8
+                                                                         : 0,
+                               .scale = attributes->scale,
+                               .zero_point = attributes->zero_point};
+  *t = es_in_c_order(s->data, info, shape);
+  return info.type ? NULL : "it takes float32, int8 and uint8";
+}
+
+static const char *read_value(es_node_call *call, ort_value *value, bool is_mask,
+                              const es_tensor_attributes *attributes, es_strided *t) {
+  int64_t sizes[ES_MAX_AXES];
+  stored s = {.sizes = sizes};
+  const char *failure = read_stored(call, value, ES_MAX_AXES, &s);
+  if (failure) return failure;
+  if (s.rank > ES_MAX_AXES) return ES_TOO_MANY_AXES;
+  es_shape shape = {.rank = s.rank};
+  for (size_t i = 0; i < s.rank; i++) shape.sizes[i] = (size_t)sizes[i];
+  return view(&s, shape, is_mask, attributes, t);
+}
+
+static const char *transpose(es_strided *t, const es_shape *order) {
+  return !order->rank || es_transpose(t, order) ? NULL : "its axes do not name each axis once";
+}
+
+const char *es_read_input(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
+                          es_strided *t) {
+  const es_node *node = call->node;
+  size_t count;
+  ort_value *value = NULL;
+  *t = (es_strided){0};
+  if ((call->status = ORT(node->api, KernelContext_GetInputCount)(call->context, &count)) ||
+      (index < count &&
+       (call->status = ORT(node->api, KernelContext_GetInput)(call->context, index, &value))))
+    return ES_RUNTIME_FAILED;
+  if (!value) return NULL;
+  const bool is_mask = node->kind->inputs.list[index].type == ORT_BOOL;
+  const char *failure = read_value(call, value, is_mask, attributes, t);
+  return failure ? failure : transpose(t, &attributes->axes);
+}
+
+const char *es_make_output(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
+                           es_shape shape, es_strided *t) {
+  const es_node *node = call->node;
+  *t = (es_strided){.shape = shape};
+  const char *failure = transpose(t, &attributes->axes);
+  if (failure) return failure;
+  int64_t sizes[ES_MAX_AXES];
+  for (size_t i = 0; i < shape.rank; i++) sizes[i] = (int64_t)t->shape.sizes[i];
+  ort_value *value;
+  if ((call->status = ORT(node->api, KernelContext_GetOutput)(call->context, index, sizes,
+                                                              shape.rank, &value)))
+    return ES_RUNTIME_FAILED;
+  const es_shape back = es_inverse_order(&attributes->axes);
+  failure = read_value(call, value, false, attributes, t);
+  return failure ? failure : transpose(t, &back);
+}
+
+/* `in` has its rank, and room for that many sizes. */
+static const char *read_matrices(es_node_call *call, ort_value *input, stored *in,
+                                 const es_tensor_attributes attributes[2], es_strided matrices[2]) {
+  const es_node *node = call->node;
+  const char *failure = read_stored(call, input, in->rank, in);
+  if (failure) return failure;
+  es_shape rows = {.rank = 2, .sizes = {1, 1}};
+  for (size_t i = 0; i < in->rank; i++) rows.sizes[i + 1 == in->rank] *= (size_t)in->sizes[i];
+  if ((failure = view(in, rows, false, &attributes[0], &matrices[0]))) return failure;
+  ort_value *output;
+  if ((call->status =
+           ORT(node->api, KernelContext_GetOutput)(call->context, 0, in->sizes, in->rank, &output)))
+    return ES_RUNTIME_FAILED;
+  stored out = {0};
+  failure = read_stored(call, output, 0, &out);
+  return failure ? failure : view(&out, rows, false, &attributes[1], &matrices[1]);
+}
+
+const char *es_read_matrices(es_node_call *call, const es_tensor_attributes attributes[2],
+                             es_strided matrices[2]) {
+  ort_value *input;
+  if ((call->status = ORT(call->node->api, KernelContext_GetInput)(call->context, 0, &input)))
+    return ES_RUNTIME_FAILED;
+  stored in = {0};
+  const char *failure = read_stored(call, input, 0, &in);
+  if (failure) return failure;
+  in.sizes = calloc(in.rank + 1, sizeof *in.sizes);
+  failure = in.sizes ? read_matrices(call, input, &in, attributes, matrices)
+                     : es_failure(ES_ERROR_MEMORY);
+  free(in.sizes);
+  return failure;
+}

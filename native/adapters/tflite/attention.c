@@ -1,0 +1,170 @@
+/* A fused chain as a node. It keeps only its plans, so a model's layers share their memory. */
+#include <limits.h>
+#include <stdlib.h>
+
+#include "delegate.h"
+#include "fusion.h"
+
+/* With this few queries and this many keys, copying a transposed k or v costs more than fusing
+ * gains. */
+#define FEW_QUERIES 8
+#define MANY_KEYS 128
+
+_Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have more nodes");
+
+typedef struct attention {
+  es_fusion fusion;
+  int32_t threads;
+  es_plans plans;
+} attention;
+
+static int by_position(const void *a, const void *b) {
+  const es_operator *first = *(es_operator *const *)a, *second = *(es_operator *const *)b;
+  return (first > second) - (first < second);
+}
+
+static void list_members(const es_fusion *fusion, es_members *into) {
+  es_operator **members = into->list;
+  size_t count = 0;
+  for (size_t i = 0; i < 2; i++) members[count++] = fusion->products[i];
+  for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
+    for (size_t i = 0; i < path->size; i++) members[count++] = path->steps[i].op;
+  qsort(members, count, sizeof *members, by_position);
+  into->count = count;
+}
+
+static bool has_integers(const es_graph *graph, const es_fusion *fusion,
+                         const es_members *members) {
+  for (size_t i = 0; i < 2; i++)
+    if (es_holds_steps(es_tensor_at(graph, es_input(fusion->products[i], 1)))) return true;
+  for (size_t i = 0; i < members->count; i++)
+    if (es_holds_steps(es_tensor_at(graph, es_output(members->list[i]))) ||
+        es_holds_steps(es_tensor_at(graph, es_input(members->list[i], 0))))
+      return true;
+  return false;
+}
+
+/* Lays the chain out, and plans for its types and depths. */
+static const char *try_plan(attention *a, const tfl_context *context, es_layout *l,
+                            es_chain *chain) {
+  const es_fusion *fusion = &a->fusion;
+  const char *failure = es_lay_out(fusion, context, l);
+  if (failure) return failure;
+  if (es_rows_clash(fusion, l)) return ES_CLASHING_ROWS;
+  *chain = (es_chain){
+      .beta = fusion->beta, .rules = fusion->rules, .operands[ES_Y].info = fusion->result_info};
+  for (size_t i = 0; i <= ES_V; i++) {
+    chain->operands[i] =
+        es_in_c_order(NULL, es_info_of(&context->tensors[fusion->paths[i].tensor]), l->factors[i]);
+    const size_t depth = es_size_from_end(&l->factors[i], 1);
+    if (!depth || depth > 512) return "attention takes depths from 1 to 512";
+  }
+  for (size_t i = 0; i < ES_CHAIN_OPERANDS; i++) {
+    const es_type type = chain->operands[i].info.type;
+    if ((i <= ES_V || i == ES_Y) && (!type || type == ES_INT16))
+      return "attention takes floats and 8-bit integers";
+  }
+  return es_chain_plan(chain, &a->plans, a->threads);
+}
+
+/* Whether its depth ends up along another axis than the one that was stored last. */
+static bool is_transposed(const es_path *path, bool swaps) {
+  size_t from_end = swaps ? 2 : 1;
+  for (size_t i = path->size; i--;) {
+    const es_shape *order = &path->steps[i].list;
+    if (path->steps[i].kind == ES_TRANSPOSE)
+      from_end = order->rank - es_size_from_end(order, from_end);
+  }
+  return from_end != 1;
+}
+
+/* Whether attention takes the chain's types and present shapes and, if it `must_gain`, should. */
+static const char *check(attention *a, const tfl_context *context, bool must_gain) {
+  const es_fusion *fusion = &a->fusion;
+  es_layout l;
+  es_chain chain = {0};
+  const char *failure = try_plan(a, context, &l, &chain);
+  es_chain_release(&chain);
+  if (failure || !must_gain) return failure;
+  const bool is_short = !fusion->queries_vary && es_size_from_end(l.scores, 2) <= FEW_QUERIES &&
+                        (fusion->keys_vary || es_size_from_end(l.scores, 1) >= MANY_KEYS);
+  for (size_t i = ES_K; is_short && i <= ES_V; i++)
+    if (chain.operands[i].info.type == ES_FLOAT32 &&
+        is_transposed(&fusion->paths[i], fusion->swaps[i]))
+      return "its keys or values are stored transposed, and it has too few queries to pay for a "
+             "copy";
+  return NULL;
+}
+
+static const char *claim(const es_graph *graph, const es_options *options, es_members *members,
+                         void *state) {
+  attention *a = state;
+  if (es_softmax_obstacle(graph, options, members->list[0])) return ES_NO_MATCH;
+  bool is_near;
+  const char *obstacle = es_find_fusion(graph, members->list[0], &a->fusion, &is_near);
+  if (obstacle) return is_near ? obstacle : ES_NO_MATCH;
+  list_members(&a->fusion, members);
+  if (!options->fuse) return "the option fuse is off";
+  if (options->mode == ES_MODE_TFLITE && has_integers(graph, &a->fusion, members))
+    return "mode=tflite keeps the integers of every node";
+  a->threads = es_thread_count(graph->context, options);
+  return check(a, graph->context, !options->all_nodes);
+}
+
+static const char *prepare(const es_node *node, tfl_context *context, const es_options *options) {
+  attention *a = node->state;
+  es_layout l;
+  es_chain chain = {0};
+  const char *failure = try_plan(a, context, &l, &chain);
+  if (!failure)
+    ES_LOG_NODE(options, node, "%zu x %zu on %s, threads: %d",
+                es_product(l.scores, l.scores->rank - 1), es_size_from_end(l.scores, 1),
+                es_kernel_name(chain.borrowed.plan), (int)a->threads);
+  es_chain_release(&chain);
+  if (failure) return failure;
+  if (es_elements(&l.result) > INT_MAX) return "its result is enormous";
+  tfl_ints *dims = es_new_ints((int)l.result.rank);
+  if (!dims) return es_failure(ES_ERROR_MEMORY);
+  for (int i = 0; i < dims->size; i++) dims->data[i] = (int)l.result.sizes[i];
+  return context->resize_tensor(context, &context->tensors[a->fusion.paths[ES_RESULT].tensor], dims)
+             ? "its output cannot be resized"
+             : NULL;
+}
+
+static const char *run_chain(attention *a, const tfl_context *context, es_chain *chain) {
+  es_layout l;
+  es_strided result;
+  const char *failure = es_lay_out(&a->fusion, context, &l);
+  if (failure || !es_elements(&l.result)) return failure;
+  if (es_elements(&l.result) * es_stored_size(a->fusion.result_info.type) !=
+      context->tensors[a->fusion.paths[ES_RESULT].tensor].bytes)
+    return "its output has another size than its inputs give";
+  if ((failure = es_bind_operands(&a->fusion, &l, context, chain, &result)) ||
+      (failure = es_chain_plan(chain, &a->plans, a->threads)) || (failure = es_chain_align(chain)))
+    return failure;
+  void *workspace = malloc(es_workspace_size(chain->borrowed.plan));
+  failure = es_failure(workspace ? es_chain_run(chain->borrowed.plan, chain->operands, workspace)
+                                 : ES_ERROR_MEMORY);
+  free(workspace);
+  if (failure || !chain->owned[ES_Y]) return failure;
+  const es_strided computed = es_in_c_order(chain->owned[ES_Y], result.info, result.shape);
+  es_copy(&computed, &result);
+  return NULL;
+}
+
+static const char *run(const es_node *node, const tfl_context *context) {
+  attention *a = node->state;
+  es_chain chain = {.beta = a->fusion.beta, .rules = a->fusion.rules};
+  const char *failure = run_chain(a, context, &chain);
+  es_chain_release(&chain);
+  return failure;
+}
+
+static void release(void *state) { es_release_plans(&((attention *)state)->plans); }
+
+const es_kind es_attention_kind = {.fuses = true,
+                                   .state_size = sizeof(attention),
+                                   .claim = claim,
+                                   .prepare = prepare,
+                                   .run = run,
+                                   .release = release};
