@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from .core.qtensor import QTensor
     from .core.sparse import CooTensor, CsrTensor
     from .core.tensor_info import TensorInfo
-    from .formats.onnx import export_onnx, import_onnx
     from .formats.vespa import to_vespa
     from .graph.network import Network
     from .loading import load
     from .models.protocol import Model
-    from .onnxruntime.library import onnxruntime_path
+    from .onnx.heads import export_onnx, import_onnx
+    from .onnx.session import onnxruntime_path
     from .ops.attention import attention
     from .ops.dense import cross_entropy, log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
     from .ops.quantize import quantize
@@ -61,10 +61,10 @@ _LAZY = {
     "ops.sparse": ("sparse_softmax", "sparse_log_softmax"),
     "core.sparse": ("CsrTensor", "CooTensor"),
     "graph.network": ("Network",),
-    "formats.onnx": ("import_onnx", "export_onnx"),
+    "onnx.heads": ("import_onnx", "export_onnx"),
     "formats.vespa": ("to_vespa",),
     "tflite.delegate": ("delegate_path",),
-    "onnxruntime.library": ("onnxruntime_path",),
+    "onnx.session": ("onnxruntime_path",),
     "loading": ("load",),
     "accelerating": ("accelerate",),
 }

@@ -22,7 +22,7 @@ def accelerate(source: str | os.PathLike[str], target: str | os.PathLike[str] | 
         from .tflite.decisions import report_on
 
         return report_on(source)
-    from .onnxruntime.saving import rewrite_file
+    from .onnx.saving import rewrite_file
 
     return rewrite_file(source, target)
 
@@ -43,4 +43,4 @@ def check_paths(source: str | os.PathLike[str], target: str | os.PathLike[str] |
     if Path(target).suffix.lower() == ".tflite":
         raise ArgumentError(f"the target is an ONNX model too; give it another name than {os.fspath(target)!r}")
     check_outputs([(target, ONNX)], [source])
-    import_extra("onnx", "onnxruntime", "rewriting an ONNX model")
+    import_extra("onnx_ir", "onnxruntime", "rewriting an ONNX model")

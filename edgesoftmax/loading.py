@@ -9,12 +9,12 @@ from typing import Any
 
 from .core.errors import ArgumentError, Error, MissingExtraError, SizeLimitError, UnreadableModelError
 from .core.tensor_info import TensorInfo
-from .formats.onnx import import_onnx
 from .graph.model import NetworkModel
 from .graph.network import Network
 from .graph.placement import sort_backends
 from .models.profile import Profile
 from .models.protocol import Model
+from .onnx.heads import import_onnx
 
 
 def load(
@@ -65,7 +65,7 @@ def load(
 
 def _load_whole(path: Any, backends: Sequence[str] | None, threads: int, optimize: bool, not_a_head: Error) -> Model:
     """Where ONNX Runtime cannot run the model either, the error gives both reasons."""
-    from .onnxruntime.model import OnnxModel
+    from .onnx.model import OnnxModel
 
     try:
         skipped = _skipped_backends(backends, "a whole ONNX model")

@@ -95,7 +95,7 @@ def _load(path: str | Path, threads: int, *, with_us: bool) -> Model:
         from ..tflite.model import InterpreterAlone, TfliteModel
 
         return (TfliteModel if with_us else InterpreterAlone)(path, threads=threads)
-    from ..onnxruntime.model import OnnxModel
+    from ..onnx.model import OnnxModel
 
     return OnnxModel(path, threads=threads, optimize=False)
 

@@ -6,8 +6,8 @@ import argparse
 from pathlib import Path
 
 from ..core.errors import ArgumentError
-from ..formats.onnx import export_onnx, import_onnx
 from ..formats.vespa import rank_profile_functions
+from ..onnx.heads import export_onnx, import_onnx
 from ..support.files import replacing
 from ..support.outputs import ONNX, Kind, check_outputs
 from . import options

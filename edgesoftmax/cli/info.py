@@ -12,7 +12,7 @@ import numpy as np
 from ..backends.registry import backend_names, get_backend
 from ..core.errors import Error
 from ..core.version import __version__
-from ..onnxruntime.library import describe_runtime, onnxruntime_path
+from ..onnx.session import describe_runtime, onnxruntime_path
 from ..tflite.delegate import delegate_path
 from ..tflite.interpreter import describe_interpreter
 

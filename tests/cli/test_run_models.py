@@ -10,7 +10,7 @@ from scipy import special
 
 import edgesoftmax as es
 from edgesoftmax.cli import main, run_model
-from edgesoftmax.tflite.builder import TENSOR_TYPES, Graph, Operator, softmax_model
+from edgesoftmax.tflite.builder import TENSOR_TYPES, ModelBuilder, Operator, softmax_model
 from tests.cli.terminal import OLD_NPY, spawn
 from tests.support.contract import assert_contract
 from tests.support.shared import shared_path
@@ -120,7 +120,7 @@ def test_class_ids_are_named_and_not_ranked(terminal, model_giving, dtype, ids, 
 
 
 def test_a_model_that_ends_in_an_argmax(terminal, logits):
-    graph = Graph()
+    graph = ModelBuilder()
     operands = [graph.input(es.TensorInfo((3, 4), "float32")), graph.constant(np.int32([1]))]
     ids = graph.node(Operator(56, 40), operands, es.TensorInfo((3,), "int64"), [np.int8(TENSOR_TYPES["int64"])])
     Path("m.tflite").write_bytes(graph.serialize([ids]))

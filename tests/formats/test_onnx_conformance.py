@@ -9,8 +9,8 @@ import pytest
 from onnx.backend.test.case import node as onnx_cases
 from onnx.backend.test.runner import Runner
 
-from edgesoftmax.formats.onnx import importer, registry  # noqa: F401 - the importer fills the registry
-from edgesoftmax.formats.onnx.backend import Backend
+from edgesoftmax.onnx.backend import Backend
+from edgesoftmax.onnx.heads import importer, registry  # noqa: F401 - the importer fills the registry
 from tests.formats.onnx_models import load, make_model, node
 from tests.graph.networks import kinds
 

@@ -11,7 +11,7 @@ import pytest
 from onnx import TensorProto
 
 import edgesoftmax as es
-from edgesoftmax.formats.onnx import model_file
+from edgesoftmax.onnx import model_file
 from tests.formats.onnx_models import make_model, node
 from tests.formats.test_onnx_export import grouped_network
 from tests.formats.test_onnx_import import CONSTANTS, GLUE, whole_model
@@ -60,7 +60,7 @@ def test_external_data_is_read_from_inside_the_folder_only(tmp_path):
         with pytest.raises(es.ArgumentError, match="inside the model's folder"):
             es.load(with_external_constant(folder, location))
     for offset, dims in [(5, ()), (-4, ()), (0, (2**28,))]:
-        with pytest.raises(es.ArgumentError, match="too short"):
+        with pytest.raises(es.ArgumentError, match=r"too short|non-negative"):
             es.load(with_external_constant(folder, "weights/c.bin", offset, dims))
     with pytest.raises(es.ArgumentError, match="length is given as 2"):
         es.load(with_external_constant(folder, "weights/c.bin", length=2))

@@ -170,9 +170,9 @@ def test_a_head_is_cut_out_by_tensor_name():
         assert load(whole_model(), inputs={"scores": given}, outputs=["p"]).outputs["p"].shape == (1, 7)
 
 
-def test_the_rank_at_a_cut_is_found_after_an_old_reshape_to_a_computed_shape():
+def test_the_shape_at_a_cut_is_found_after_an_old_reshape_to_a_computed_shape():
     nodes = [node("Shape", "x", "shape"), node("Reshape", "x,shape", "scores"), node("Softmax", "scores", "y")]
-    assert load(make_model(nodes, opset=11), inputs=["scores"]).inputs["scores"].shape == (None, None, None)
+    assert load(make_model(nodes, opset=11), inputs=["scores"]).inputs["scores"].shape == (None, 6, 10)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""An operation without rows, a beta or a mask fits the mould: `x * gain + shift + residual`, on a backend of its own."""
+"""An operation without rows, a beta or a mask fits the mould: `x * gain + shift + residual`."""
 
 from dataclasses import dataclass
 

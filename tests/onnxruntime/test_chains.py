@@ -248,12 +248,12 @@ def test_two_sizes_that_are_declared_under_one_name_may_differ(declared_on, tmp_
     q, k, v = b.input(normal(4, 16), ["n", 16]), b.input(normal(16, 6), [16, "n"]), b.input(normal(6, 8), ["n", 8])
     like = b.input(normal(6, 4), ["n", "n"])
     if declared_on == "value_info":
-        like = b.Gelu(like, domain="com.microsoft")
+        like = b.Opaque(like, domain="local")
     weights = b.Softmax(b.Reshape(b.MatMul(q, k), b.Shape(like)))
     model = b.model(b.MatMul(b.Reshape(weights, b.Shape(b.MatMul(q, k))), v))
     model.graph.value_info.append(helper.make_tensor_value_info(like, TensorProto.FLOAT, ["n", "n"]))
     target, report = accelerated(model, tmp_path)
-    assert target == model and "keep their rows" in report.left[0].detail
+    assert target.graph.node == model.graph.node and "keep their rows" in report.left[0].detail
 
 
 def test_nodes_out_of_order_are_fused_as_if_they_were_in_order(tmp_path):

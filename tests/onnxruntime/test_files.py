@@ -10,10 +10,11 @@ import onnx
 import pytest
 
 import edgesoftmax as es
-from edgesoftmax.onnxruntime import rewrite, weights
+from edgesoftmax.onnx import external_data
+from edgesoftmax.onnx.rewrite import rewriting
 from tests.cli.terminal import OLD_ONNX
 
-from .support import Builder, accelerated, block, normal, operators, run
+from .support import Builder, accelerated, block, normal, operators, qkv, run
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def contents(folder):
 @pytest.mark.parametrize("limit, names", [(2**31 - 1, {"fast.onnx"}), (2000, {"fast.onnx", "fast.onnx.data"})])
 def test_the_target_stands_without_the_source(source, tmp_path, monkeypatch, limit, names):
     path, feeds, expected = source
-    monkeypatch.setattr(weights, "MAX_MODEL_BYTES", limit)
+    monkeypatch.setattr(external_data, "MAX_MODEL_BYTES", limit)
     before = contents(path.parent)
     assert len(es.accelerate(path, tmp_path / "fast.onnx").fused) == 1
     assert contents(path.parent) == before and set(os.listdir(tmp_path)) == {"source", *names}
@@ -45,7 +46,7 @@ def test_the_target_stands_without_the_source(source, tmp_path, monkeypatch, lim
 @pytest.mark.parametrize("limit", [2**31 - 1, 2000])
 def test_external_data_whose_length_is_given_as_0(source, tmp_path, monkeypatch, limit):
     path, feeds, expected = source
-    monkeypatch.setattr(weights, "MAX_MODEL_BYTES", limit)
+    monkeypatch.setattr(external_data, "MAX_MODEL_BYTES", limit)
     model = onnx.load(path, load_external_data=False)
     for entry in (entry for tensor in model.graph.initializer for entry in tensor.external_data):
         entry.value = "0" if entry.key == "length" else entry.value
@@ -88,6 +89,34 @@ def test_a_model_with_nothing_to_fuse_is_written_all_the_same(tmp_path):
     assert (target, str(report)) == (model, "the model has no softmax")
 
 
+def test_what_onnx_ir_cannot_hold_comes_through_unchanged(tmp_path):
+    b, tensor = Builder(), onnx.numpy_helper.from_array
+    sparse = onnx.helper.make_sparse_tensor(tensor(np.float32([3, 4]), "sparse"), tensor(np.int64([1, 5])), [8])
+    q, k, v = qkv(b)
+    y = b.Add(b.Add(b.MatMul(b.Softmax(b.MatMul(q, k)), v), "sparse"), b.Constant(sparse_value=sparse))
+    model = b.model(b.ZipMap(b.Reshape(y, [-1, 8]), classlabels_int64s=range(8), domain="ai.onnx.ml"))
+    model.graph.sparse_initializer.append(sparse)
+    number = onnx.helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, [])
+    scores = onnx.helper.make_map_type_proto(onnx.TensorProto.INT64, number)
+    model.graph.output[0].type.CopyFrom(onnx.helper.make_sequence_type_proto(scores))
+    model.training_info.add().algorithm.name = "step"
+
+    target, report = accelerated(model, tmp_path)
+    assert report.fused and target.training_info == model.training_info
+    assert (target.graph.sparse_initializer, target.graph.output) == (
+        model.graph.sparse_initializer,
+        model.graph.output,
+    )
+    assert [node for node in target.graph.node if node.op_type == "Constant"] == [b.nodes[4]]
+    ours, theirs = ([list(row.values()) for row in run(each, b.feeds)[0]] for each in (target, model))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_no_weight_gains_a_declaration_that_a_quantizer_would_make_stale(tmp_path):
+    target, _ = accelerated(block()[0], tmp_path)
+    assert not {each.name for each in target.graph.initializer} & {each.name for each in target.graph.value_info}
+
+
 @pytest.mark.parametrize(
     "arguments, message",
     [
@@ -125,7 +154,7 @@ def test_a_damaged_graph_is_rewritten_or_refused(tmp_path):
         else:
             node.attribute.extend(onnx.helper.make_attribute(name, "text") for name in ("perm", "axis", "to"))
         try:
-            rewrite.rewrite(rewrite.ModelFile.open(model))
+            rewriting.rewrite(rewriting.ModelFile.open(model))
         except es.ArgumentError:
             refused += 1
     assert 0 < refused < 300

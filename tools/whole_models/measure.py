@@ -17,7 +17,7 @@ import numpy as np
 
 import edgesoftmax as es
 from edgesoftmax.cli.comparing import time_in_turns
-from edgesoftmax.onnxruntime.library import new_session
+from edgesoftmax.onnx.session import new_session
 from edgesoftmax.support.quiet import stderr_discarded
 from edgesoftmax.tflite.interpreter import import_interpreter
 

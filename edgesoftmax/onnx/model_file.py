@@ -1,0 +1,153 @@
+"""The one reader of ONNX models. Nobody has vouched for one, so its bytes and its constants have limits."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import math
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import numpy_helper
+
+from ..core.arguments import MAX_RANK
+from ..core.arrays import HostArray
+from ..core.errors import ArgumentError, UnreadableModelError
+from .dtypes import dtype_of
+from .external_data import MAX_MODEL_BYTES, External, find_externals, locate
+from .nodes import is_defined
+from .shelf import Shelf
+
+MAX_NODES = 1_000_000
+PRODUCER = "edgesoftmax"
+
+# Its warnings about a damaged model would be printed beside our error.
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
+
+
+class ModelFile:
+    """Reads a constant only when asked, so the weights outside a head are never decoded."""
+
+    def __init__(self, proto: onnx.ModelProto, path: Path | None) -> None:
+        """It keeps `proto`, and may change it."""
+        self._source, self._path = proto, path and path.parent.resolve() / path.name
+        self._bytes_left = MAX_MODEL_BYTES  # for all the constants that are read
+        if not proto.graph.output or not proto.opset_import:
+            raise UnreadableModelError("the model lacks its outputs or its opset; it is cut off, or is not ONNX")
+        if len(proto.graph.node) > MAX_NODES:
+            raise UnreadableModelError(f"the model has {len(proto.graph.node)} nodes; the limit is {MAX_NODES}")
+        try:
+            _keep_one_definition(proto.graph)
+            self._shelf = Shelf(proto)
+            self.model = ir.serde.deserialize_model(proto)
+        except UnreadableModelError:
+            raise
+        except (ir.serde.SerdeError, TypeError, ValueError) as error:
+            raise UnreadableModelError(f"the model is damaged: {_first_cause(error)}") from error
+        self.graph = self.model.graph
+        self.inputs = [value for value in self.graph.inputs if not value.is_initializer()]
+
+    @classmethod
+    def open(cls, source: Any) -> ModelFile:
+        if isinstance(source, onnx.ModelProto):
+            return cls(copy.deepcopy(source), None)
+        if not isinstance(source, (str, os.PathLike)):
+            raise ArgumentError(f"source must be a path or an onnx.ModelProto, not a {type(source).__name__}")
+        path = Path(source)
+        try:
+            size = path.stat().st_size
+            if size > MAX_MODEL_BYTES:
+                raise UnreadableModelError(
+                    f"{path} has {size} bytes; the limit is {MAX_MODEL_BYTES}, so use external data"
+                )
+            with path.open("rb") as file:
+                return cls(onnx.ModelProto.FromString(file.read(size)), path)
+        except OSError as error:
+            raise UnreadableModelError(f"cannot read {path}: {error.strerror}") from error
+        except (DecodeError, UnicodeDecodeError) as error:
+            raise UnreadableModelError(f"{path} is cut off, or is not an ONNX model") from error
+
+    def opset_of(self, domain: str) -> int:
+        """0 for a domain that the model does not import. The standard one has two names."""
+        opsets = self.model.opset_imports
+        return opsets.get(domain, 0 if domain else opsets.get("ai.onnx", 0))
+
+    def sort(self) -> None:
+        """Put each node after those that it reads. ONNX asks for that order, but ONNX Runtime takes any."""
+        try:
+            self.graph.sort()
+        except ValueError as error:
+            raise UnreadableModelError("the model has a cycle; it is damaged") from error
+
+    def read(self, constant: ir.TensorProtocol) -> HostArray:
+        tensor = constant.raw if isinstance(constant, ir.serde.TensorProtoTensor) else ir.to_proto(constant)
+        dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims[: MAX_RANK + 1])
+        size = math.prod(shape) * dtype.itemsize
+        if len(shape) > MAX_RANK or min(shape, default=0) < 0 or size > self._bytes_left:
+            raise UnreadableModelError(
+                f"constant {tensor.name!r} claims the shape {shape}; "
+                f"the limits are rank {MAX_RANK}, and {MAX_MODEL_BYTES} bytes of constants in all"
+            )
+        self._bytes_left -= size
+        external = locate(tensor, self._path) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
+        try:
+            if external:
+                content = external.read()
+                tensor = onnx.TensorProto(name=tensor.name, dims=shape, data_type=tensor.data_type, raw_data=content)
+            return np.asarray(numpy_helper.to_array(tensor))
+        except (ValueError, TypeError, OSError, RuntimeError) as error:
+            raise UnreadableModelError(f"constant {tensor.name!r} of shape {shape} cannot be read: {error}") from error
+
+    def data_files(self) -> set[Path]:
+        """Those that hold the source's external data."""
+        return {each.path for each in find_externals(self._source, self._path)}
+
+    def to_proto(self) -> tuple[onnx.ModelProto, list[External]]:
+        """The model as it stands, and where its external data still lies."""
+        for value in (value for graph in self.model.graphs() for value in graph.initializers.values()):
+            if not value.is_graph_input() and not value.is_graph_output():
+                value.type = value.shape = None  # a declaration would go stale when a quantizer transposes the weight
+        try:
+            proto = ir.serde.serialize_model(self.model)
+        except (ir.serde.SerdeError, TypeError, ValueError) as error:
+            raise UnreadableModelError(f"the model is damaged: {_first_cause(error)}") from error
+        self._shelf.put_back(proto)
+        return proto, find_externals(proto, self._path)
+
+
+def require_defined(value: ir.Value) -> None:
+    if not is_defined(value):
+        raise UnreadableModelError(f"the model reads the tensor {value.name!r}, but nothing gives it; it is damaged")
+
+
+def _keep_one_definition(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime takes the last of several constants with one name. Any other repeat is damage."""
+    stored = {tensor.name for tensor in graph.initializer}
+    given = {value.name for value in graph.input} - stored
+    counts = Counter([*stored, *given, *(name for node in graph.node for name in node.output if name)])
+    repeated = {name for name, count in counts.items() if count > 1}
+    seen = set()
+    for place in reversed(range(len(graph.node)) if repeated else []):
+        node = graph.node[place]
+        for name in repeated.intersection(node.output):
+            if node.op_type != "Constant" or node.domain not in ("", "ai.onnx") or name in given or node.output[1:]:
+                raise UnreadableModelError(f"the model defines the tensor {name!r} twice; it is damaged")
+            if name in seen:
+                del graph.node[place]
+            seen.add(name)
+    for listed in graph.initializer, graph.input:
+        for place in reversed([place for place, each in enumerate(listed) if each.name in repeated]):
+            del listed[place]
+
+
+def _first_cause(error: BaseException) -> str:
+    """onnx-ir's own messages quote whole nodes."""
+    while error.__context__ is not None:
+        error = error.__context__
+    return " ".join(str(error).split())[:200]

@@ -1,0 +1,1 @@
+"""Putting our operators into a whole model."""

@@ -1,0 +1,1 @@
+"""The rule that puts one attention in the place of a chain."""

@@ -1,0 +1,1 @@
+"""What can be known of a model's tensors before it runs."""
