@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import weakref
 from collections import Counter
@@ -48,7 +49,8 @@ class OnnxModel:
             explanation.append("ONNX Runtime runs " + ", ".join(f"{count} {op}" for op, count in others.items()))
         model, externals = file.to_proto()
         given = {value.name for value in file.inputs}
-        del file  # it holds the source's weights, of which `model` has a copy
+        del file
+        gc.collect()  # its graph has circles, and holds the source's copy of the weights
         if not external_data.fit_inside(model, externals):
             raise ArgumentError(f"{path} has weights past the limit of 2 GiB; use accelerate, and ONNX Runtime itself")
         external_data.take_inside(externals)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from pathlib import Path
 
@@ -20,7 +21,8 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
     check_outputs([(target, ONNX)], originals)
     report = rewrite(file)
     model, externals = file.to_proto()
-    del file  # it holds the source's weights, of which `model` has a copy
+    del file
+    gc.collect()  # its graph has circles, and holds the source's copy of the weights
     if external_data.fit_inside(model, externals):
         external_data.take_inside(externals)
         with replacing(target, ONNX) as written:

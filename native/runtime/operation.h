@@ -54,7 +54,7 @@ struct es_operation {
   bool in_place;         /* it has an output for each input, and may overwrite that */
   bool writes_positions; /* its output is int64, and not a real type */
   bool keeps_denormals;  /* inputs count however small they are */
-  double empty_result;   /* what fills an output where the input has no elements */
+  float empty_result;    /* what fills an output where the input has no elements */
 
   /* Checks the attributes and the types, and fills plan->parameters. `lengths` has each operand's
    * entries for one unit of `outer` and `inner`, and comes filled with the descriptor's `length`.

@@ -81,7 +81,8 @@ def test_minus_infinity_stays_excluded_for_any_beta(path, op, beta, dtype):
     x[:, :, 3] = x[0, 0, 1:] = -np.inf
     round_trip(chain(info, (op, {"beta": beta})), path, {"x": x})
     excluded = run_in_onnxruntime(path, {"x": x})["y"][np.isinf(x)]
-    assert (excluded == (0 if op == "softmax" else -np.inf)).all()
+    # ONNX Runtime 1.19 gives a denormal for exp(-inf) in float64.
+    np.testing.assert_allclose(excluded, 0 if op == "softmax" else -np.inf, atol=np.finfo(np.float64).tiny)
 
 
 @pytest.mark.parametrize("count", [40, pytest.param(3000, marks=pytest.mark.full)])

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 
@@ -171,7 +172,7 @@ BOMBS = {
     "cut after a growing rank": (cut_at_the_end(doubling("Gather", "s"), s=[[0]]), "does not tell"),
     "cut after a long shape": (
         cut_at_the_end([*doubling("Concat", "s", axis=0)[:40], node("Reshape", f"x,{LAST[:41]}", LAST)], s=[1]),
-        "does not tell",
+        "does not tell|for rank 0",  # the second is with ONNX 1.19
     ),
     # These are within the limits, and cost nothing until values of that size arrive.
     "long row": (make_model([node("Exp", "x", "e"), node("Softmax", "e", "y")], (2**35,)), "loaded"),
@@ -200,7 +201,7 @@ def test_a_small_file_that_claims_a_huge_tensor_costs_no_memory(tmp_path):
     assert done.returncode == 0, done.stderr
     assert len(done.stdout.splitlines()) == len(BOMBS)
     for line, (name, (_, expected)) in zip(done.stdout.splitlines(), BOMBS.items()):
-        assert expected in line, name
+        assert re.search(expected, line), name
 
 
 def seed_files(path):

@@ -111,7 +111,7 @@ def test_glue(name):
 @pytest.mark.parametrize("scales", [np.float32(0.1), np.float32([0.1, 0.3, 0.007])], ids=["tensor", "channel"])
 def test_quantize_linear_breaks_the_ties_of_a_requantization_as_onnx_does(scales):
     nodes = [node("DequantizeLinear", "x,s", "d"), node("QuantizeLinear", "d,twice,z", "y")]
-    model = make_model(nodes, (256, 3), "int8", s=scales, twice=2 * scales, z=np.full(scales.shape, 3, np.int8))
+    model = make_model(nodes, (256, 3), "int8", s=scales, twice=scales + scales, z=np.full(scales.shape, 3, np.int8))
     x = np.arange(-128, 128).astype(np.int8).repeat(3).reshape(256, 3)
     assert_same(load(model).run(x)["y"].data, run_in_onnxruntime(model, {"x": x})["y"])
 
