@@ -13,6 +13,7 @@
 
 namespace es {
 
+// The positions that one thread summarizes. Each level is this many times shorter than the last.
 constexpr int RUN = 16;
 constexpr uint32_t NO_RANK = ~0u;
 

@@ -59,6 +59,8 @@ inline Layout team_of(int64_t threads, int columns) {
 }
 
 // A share has up to `values`. A row that needs more than `max_threads` is split.
+// With 32 values a share, the longest rows on the last axis are 512 for subwarp, 1,024 for warp,
+// 16,384 for block (32,768 without clusters) and 262,144 for cluster.
 inline Layout lay_out(int64_t length, int64_t inner, int width, int values, int max_threads) {
   // Packs are counted from the tensor's start, so a row may begin and end inside one.
   const int64_t packs = length % width ? divide_up(length + width - 1, width) : length / width;

@@ -15,6 +15,7 @@ namespace es {
 template <class Codec> class PackedShare {
 public:
   static constexpr int WIDTH = PACK_BYTES / sizeof(typename Codec::Bits);
+  // They fill half of the 64 registers that a thread has in a full block.
   static constexpr int PACKS = 8, VALUES = PACKS * WIDTH;
 
   template <class FindPlace>

@@ -12,7 +12,7 @@
 #endif
 
 #define ELEMENTS_PER_CLAIM 8192
-#define SPIN_NANOSECONDS 100000
+#define SPIN_NANOSECONDS 100000 /* long enough for a loop's next call to come */
 
 /* Each thread starts on its own range of tasks, which its cache may still hold from the last job.
  */

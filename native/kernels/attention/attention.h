@@ -11,7 +11,9 @@
 #include "ops/attention.h"
 #include "simd/storage.h"
 
-#define BLOCK 64 /* keys */
+/* Keys. Integer weights are rounded against their own block's largest, and a block that is wholly
+ * excluded is skipped. */
+#define BLOCK 64
 
 #if LANES * ES_REAL_BITS == 512 || defined(__aarch64__)
 #define REGISTERS 32
@@ -213,7 +215,8 @@ static inline void *take_reals(arena *a, size_t count) {
   return array;
 }
 
-/* Up to this many queries for a key head go to few_queries.c, and more to tiles.c. */
+/* Up to this many queries for a key head go to few_queries.c, and more to tiles.c. With so few, a
+ * tile would leave half its lanes idle. */
 #define FEW_QUERIES ((LANES + 1) / 2)
 
 #define few_queries_needs ES_NAME(few_queries_needs)

@@ -11,7 +11,8 @@ INLINE vreal add_product(vreal line, vreal items, size_t lane, vreal sums) {
 }
 #include "multiply.h"
 
-/* A longer dot product is summed in chains of this length, to limit its error. */
+/* A longer dot product is summed in chains of this length, to limit its error. The bound in
+ * docs/numerics.md follows from it. */
 #define DOT_CHAIN 64
 
 static void read_queries(const key_head *h, const tile *t, real *rows) {

@@ -147,6 +147,8 @@ static void write_softmax_bytes(const passes *p, const batch *b, const real *rec
 
 bool suits_output_tables(const es_plan *plan) {
   const size_t length = plan->descriptor.length;
+  /* With AVX2 and the default output, this takes a gain of 0.049. Below that, short rows are
+   * about 1.4 times as slow. */
   const bool falls_quickly = exp(-input_gain(plan) * MOST_PAGES * PAGE) < plan->output.scale / 2;
   return plan->output.zero_point == es_type_min(plan->output.type) &&
          length >= (falls_quickly || MOST_PAGES * PAGE >= 256 ? SHORTEST_ROW : LONG_ROW);

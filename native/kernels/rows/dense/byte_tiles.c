@@ -7,7 +7,7 @@
 #define PART 16
 #define PARTS (BYTES / PART)
 #define MAX_ROW_LENGTH (2 * BYTES + PART) /* longer rows fill vectors well by themselves */
-#define MAX_COLUMN_LENGTH 256
+#define MAX_COLUMN_LENGTH 256             /* which makes a tile 64 KiB */
 #define WIDTH 256 /* the rows of a tile, and the bytes from one line to the next */
 
 typedef struct constants {

@@ -3,6 +3,8 @@
 #include "runtime/caches.h"
 #include "tiles.h"
 
+/* Where `inner` is narrow, a line of a tile wraps to hold several positions, so that no lanes idle.
+ */
 #define WRAPPED_LANES 96 /* at most */
 #define WRAPPED_LINES 16 /* at least, or merging costs more than it saves */
 
@@ -16,13 +18,14 @@ static tiling shape_of(const es_plan *plan) {
   return choose_tiling(plan, wrap * d->inner, wrap);
 }
 
-/* The widths of direct tiles. */
+/* The widths of direct tiles. No result's bits depend on them. */
 #define CACHED_LANES (512 / sizeof(real)) /* or twice this, in one that stays in the cache */
 #define PAGE_LANES (4096 / sizeof(real))
 
 static bool is_streamed(size_t width) { return width > 2 * CACHED_LANES; }
 
-/* Whether the lines fall on the same few sets of the first-level cache, or nearly. */
+/* Lines that lie a multiple of 2 KiB apart, give or take half a cache line, fall on the same few
+ * sets of the first-level cache. */
 static bool lines_collide(const es_plan *plan) {
   const size_t near = 32, bytes = plan->descriptor.inner * sizeof(real);
   return (bytes + near) % 2048 < 2 * near;

@@ -9,7 +9,8 @@
 #if LANES > 1
 
 /* These two are in powers of two. A guess further from 0 is more likely a mask's fill than near the
- * maximum. The headroom is how far the maximum may lie above it before a chunk's sum overflows. */
+ * maximum. The headroom is how far the maximum may lie above it before a chunk's sum overflows. A
+ * row beyond either takes two passes. */
 #define FURTHEST_GUESS 1024
 #define HEADROOM (ES_REAL_BITS == 32 ? 103 : 980)
 

@@ -9,7 +9,8 @@ typedef struct passes passes;
 
 #define MAX_BATCH (LANES == 1 ? 1 : 32) /* rows */
 
-/* The most elements in a chunk of a long row. No batch has longer rows. */
+/* The most elements in a chunk of a long row: half of a usual first-level cache. No batch has
+ * longer rows. */
 #define LONGEST_CHUNK (16384 / sizeof(real))
 
 /* Rows with an `inner` up to this are pulled apart for the passes, a whole number of `inner` at a

@@ -2,7 +2,7 @@
  * row's reductions hide behind the next row's work, and one vector holds many rows' logarithms. */
 #include "row_passes.h"
 
-#define BATCH_BYTES 8192
+#define BATCH_BYTES 8192 /* so that a batch and its buffers stay in the first-level cache */
 
 static size_t rows_that_fit(const es_plan *plan, size_t element_size) {
   const size_t inner = plan->descriptor.inner;

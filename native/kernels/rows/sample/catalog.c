@@ -71,7 +71,8 @@ static bool accepts_any(const es_plan *plan, es_needs *needs) {
   return true;
 }
 
-/* The histogram counts in reals, which must be exact. */
+/* A row must be long beside the 512 classes of its histograms. They count in reals, which are exact
+ * up to 2^24. */
 static bool accepts_bytes(const es_plan *plan, es_needs *needs) {
   const size_t length = plan->descriptor.length;
   return es_type_size(plan->input.type) == 1 && !plan->input.channels && only_decodes(plan) &&
