@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,8 @@ import numpy as np
 
 import edgesoftmax as es
 from edgesoftmax.backends import Operation, get_backend, register_backend
-from edgesoftmax.backends.cuda import support as cuda_rules
+from edgesoftmax.backends.cuda.support import CudaSupport
+from edgesoftmax.backends.protocols import why_declined
 from edgesoftmax.core.dtypes import QUANTIZED_NAMES, STORAGE_NAMES, as_dtype
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "support.md"
@@ -80,6 +82,8 @@ class Recorder:
 
     name, device = "recorder", None
 
+    capabilities = get_backend("reference").capabilities
+
     def why_unsupported(self, operation: Operation) -> None:
         raise Asked(operation)
 
@@ -103,8 +107,8 @@ def cell(rule: Callable[[Operation], str | None], operations: dict[str, Operatio
 
 def render() -> str:
     register_backend(Recorder.name, Recorder)
-    rules = {name: get_backend(name).why_unsupported for name in ("cpu", "reference")}
-    rules["cuda"] = cuda_rules.TABLE.why_unsupported
+    backends = {"cpu": get_backend("cpu"), "reference": get_backend("reference"), "cuda": CudaSupport()}
+    rules = {name: partial(why_declined, backend) for name, backend in backends.items()}
     rows = [["operation", *rules], ["---"] * (1 + len(rules))]
     for title, call in OPERATIONS.items():
         operations = {dtype: operation_of(call, dtype) for dtype in STORAGE_NAMES}

@@ -41,7 +41,7 @@ enum {
 typedef struct es_array_kind {
   uintptr_t dtype; /* the address of NumPy's usual instance of it */
   es_array_form form;
-  size_t rank; /* or ES_ANY_RANK, for one that the library broadcasts */
+  size_t rank;                        /* or ES_ANY_RANK, for one that the library broadcasts */
   ptrdiff_t sizes[ES_MAX_ARRAY_RANK]; /* or ES_ANY_SIZE, or ~axis for the lead's size there */
 } es_array_kind;
 

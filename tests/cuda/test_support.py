@@ -6,15 +6,12 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.backends import Operation, SoftmaxDescriptor, TopKDescriptor, cuda
-from edgesoftmax.backends.cuda.support import TABLE
+from edgesoftmax.backends.cuda.support import CudaSupport
 from edgesoftmax.descriptors.operands import BIAS
 from tests.support.cases import INTEGERS, TYPES
 
+why_unsupported = CudaSupport().why_unsupported
 LAST_AXIS = SoftmaxDescriptor((1,))
-
-
-def why_unsupported(operation):
-    return TABLE[type(operation.descriptor)].why_unsupported(operation)
 
 
 def info(dtype, shape=(2, 3)):

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from ...core.errors import BackendError
-from ..table import TableBackend
 from .device import CudaDevice
 from .groups import groups_of_index, groups_of_offsets, groups_on_device
 from .library import check, current_device, describe, ffi, lib, text
-from .support import TABLE
+from .support import CudaSupport
 
 OLDEST_CAPABILITY = (7, 5)
 
 
-class CudaBackend(TableBackend):
+class CudaBackend(CudaSupport):
     name = "cuda"
-    capabilities = ("bias",)
-    table = TABLE
     groups_of_index = staticmethod(groups_of_index)
     groups_of_offsets = staticmethod(groups_of_offsets)
     groups_on_device = staticmethod(groups_on_device)

@@ -18,7 +18,7 @@ from ...descriptors.operation import Operation
 from ...descriptors.softmax import SoftmaxDescriptor
 from ...descriptors.top_k import TopKDescriptor
 from ..protocols import Workload
-from ..table import Entry
+from ..table import Entry, TableBackend
 
 FLOATS = ("float32", "float16", "bfloat16")
 TYPES = (*FLOATS, "int8", "uint8")
@@ -71,7 +71,7 @@ def _entry(rule: Rule, *attributes: str) -> Entry:
     return Entry(partial(_create, attributes), rule)
 
 
-TABLE: dict[type[Descriptor], Entry] = {
+_TABLE: dict[type[Descriptor], Entry] = {
     SoftmaxDescriptor: _entry(_why_not_softmax),
     LogSumExpDescriptor: _entry(_why_not_dense),
     TopKDescriptor: _entry(_why_not_top_k, "k"),
@@ -81,3 +81,10 @@ TABLE: dict[type[Descriptor], Entry] = {
     GroupedLogSumExpDescriptor: _entry(_why_not_stored),
     GroupedSoftmaxGradDescriptor: _entry(_why_not_stored),
 }
+
+
+class CudaSupport(TableBackend):
+    """The part of the backend that needs no GPU."""
+
+    capabilities = ("bias",)
+    table = _TABLE
