@@ -6,7 +6,6 @@ import copy
 import logging
 import math
 import os
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +22,7 @@ from .dtypes import dtype_of
 from .external_data import MAX_MODEL_BYTES, External, find_externals, locate
 from .nodes import is_defined
 from .shelf import Shelf
+from .tidying import tidy
 
 MAX_NODES = 1_000_000
 PRODUCER = "edgesoftmax"
@@ -43,8 +43,11 @@ class ModelFile:
         if len(proto.graph.node) > MAX_NODES:
             raise UnreadableModelError(f"the model has {len(proto.graph.node)} nodes; the limit is {MAX_NODES}")
         try:
-            _keep_one_definition(proto.graph)
+            tidy(proto)
             self._shelf = Shelf(proto)
+            self.functions = [copy.deepcopy(each) for each in proto.functions]
+            """The model's local ones. They stay out of onnx-ir, which cannot read them all, unless they are inlined."""
+            proto.ClearField("functions")
             self.model = ir.serde.deserialize_model(proto)
         except UnreadableModelError:
             raise
@@ -74,9 +77,8 @@ class ModelFile:
             raise UnreadableModelError(f"{path} is cut off, or is not an ONNX model") from error
 
     def opset_of(self, domain: str) -> int:
-        """0 for a domain that the model does not import. The standard one has two names."""
-        opsets = self.model.opset_imports
-        return opsets.get(domain, 0 if domain else opsets.get("ai.onnx", 0))
+        """0 for a domain that the model does not import."""
+        return self.model.opset_imports.get(domain, 0)
 
     def sort(self) -> None:
         """Put each node after those that it reads. ONNX asks for that order, but ONNX Runtime takes any."""
@@ -106,7 +108,8 @@ class ModelFile:
 
     def data_files(self) -> set[Path]:
         """Those that hold the source's external data."""
-        return {each.path for each in find_externals(self._source, self._path)}
+        parts = self._source, onnx.ModelProto(functions=self.functions)
+        return {each.path for part in parts for each in find_externals(part, self._path)}
 
     def to_proto(self) -> tuple[onnx.ModelProto, list[External]]:
         """The model as it stands, and where its external data still lies."""
@@ -117,6 +120,7 @@ class ModelFile:
             proto = ir.serde.serialize_model(self.model)
         except (ir.serde.SerdeError, TypeError, ValueError) as error:
             raise UnreadableModelError(f"the model is damaged: {_first_cause(error)}") from error
+        proto.functions.extend(self.functions)
         self._shelf.put_back(proto)
         return proto, find_externals(proto, self._path)
 
@@ -124,26 +128,6 @@ class ModelFile:
 def require_defined(value: ir.Value) -> None:
     if not is_defined(value):
         raise UnreadableModelError(f"the model reads the tensor {value.name!r}, but nothing gives it; it is damaged")
-
-
-def _keep_one_definition(graph: onnx.GraphProto) -> None:
-    """ONNX Runtime takes the last of several constants with one name. Any other repeat is damage."""
-    stored = {tensor.name for tensor in graph.initializer}
-    given = {value.name for value in graph.input} - stored
-    counts = Counter([*stored, *given, *(name for node in graph.node for name in node.output if name)])
-    repeated = {name for name, count in counts.items() if count > 1}
-    seen = set()
-    for place in reversed(range(len(graph.node)) if repeated else []):
-        node = graph.node[place]
-        for name in repeated.intersection(node.output):
-            if node.op_type != "Constant" or node.domain not in ("", "ai.onnx") or name in given or node.output[1:]:
-                raise UnreadableModelError(f"the model defines the tensor {name!r} twice; it is damaged")
-            if name in seen:
-                del graph.node[place]
-            seen.add(name)
-    for listed in graph.initializer, graph.input:
-        for place in reversed([place for place, each in enumerate(listed) if each.name in repeated]):
-            del listed[place]
 
 
 def _first_cause(error: BaseException) -> str:

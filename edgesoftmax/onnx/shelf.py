@@ -1,4 +1,4 @@
-"""The parts of a valid model that onnx-ir drops or refuses: sparse tensors, and maps.
+"""The parts of a valid model that onnx-ir drops or refuses: sparse tensors, maps, and strings that are not text.
 
 They wait on a shelf while the model is in onnx-ir. Each leaves a stand-in, whose doc string is its ticket.
 """
@@ -29,7 +29,7 @@ class Shelf:
                 if _holds_a_map(value.type):
                     value.CopyFrom(onnx.ValueInfoProto(name=value.name, doc_string=self._ticket_for(value)))
             for attribute in _attributes(body):
-                if not attribute.ref_attr_name and (attribute.type in _SPARSE or _holds_a_map(attribute.tp)):
+                if not attribute.ref_attr_name and _is_refused(attribute):
                     ticket = self._ticket_for(attribute)
                     attribute.CopyFrom(AttributeProto(name=attribute.name, type="STRING", doc_string=ticket))
 
@@ -40,11 +40,12 @@ class Shelf:
             tensors = getattr(body, "initializer", [])
             for place in reversed(range(len(tensors))):
                 if tensors[place].doc_string in self._items:
-                    body.sparse_initializer.append(self._items[tensors.pop(place).doc_string])
+                    body.sparse_initializer.append(self._items[tensors[place].doc_string])
+                    body.sparse_initializer[-1].values.name = tensors.pop(place).name  # inlining may have changed it
             others: list[Any] = [*_declarations(body), *_attributes(body)]
             for stand_in in others:
                 if stand_in.doc_string in self._items:
-                    name = stand_in.name  # inlining may have changed it
+                    name = stand_in.name
                     stand_in.CopyFrom(self._items[stand_in.doc_string])
                     stand_in.name = name
 
@@ -54,9 +55,9 @@ class Shelf:
         return ticket
 
 
-def bodies_of(model: onnx.ModelProto) -> Iterator[Any]:
-    """Its graph, its functions, and their subgraphs at any depth."""
-    pending: list[Any] = [model.graph, *model.functions]
+def bodies_of(root: Any) -> Iterator[Any]:
+    """A model's graph and functions, or one function; and their subgraphs at any depth."""
+    pending = [root.graph, *root.functions] if isinstance(root, onnx.ModelProto) else [root]
     while pending:
         body = pending.pop()
         yield body
@@ -70,6 +71,11 @@ def _attributes(body: Any) -> list[AttributeProto]:
 
 def _declarations(body: Any) -> list[onnx.ValueInfoProto]:
     return [*body.input, *body.output, *body.value_info] if isinstance(body, onnx.GraphProto) else [*body.value_info]
+
+
+def _is_refused(attribute: AttributeProto) -> bool:
+    is_text = all(each.decode(errors="ignore").encode() == each for each in attribute.strings)
+    return attribute.type in _SPARSE or _holds_a_map(attribute.tp) or not is_text
 
 
 def _holds_a_map(declared: onnx.TypeProto) -> bool:

@@ -34,7 +34,10 @@ def plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         raise ArgumentError(f"function must be one of edgesoftmax's, such as log_softmax, not {function!r}")
     if kwargs.get("mask") is not None:
         raise ArgumentError("a plan keeps no mask; pass mask to each call of the plan, or to bind")
-    given = _signature(function).bind(*args, **kwargs)
+    try:
+        given = _signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise TypeError(f"{function.__name__}() {error}") from None
     given.apply_defaults()
     made = planner(**given.arguments)
     for out, info in zip(split_out(kwargs.get("out"), len(made.outputs)), made.outputs):

@@ -181,6 +181,7 @@ const es_operation es_attention_operation = {.name = "attention",
                                                       ES_ROLE(ES_VALUES),
                                              .may_read = BROADCAST_ROLES,
                                              .writes = ES_ROLE(ES_OUTPUT),
+                                             .per_run = ES_ROLE(ES_MASK),
                                              .check = check,
                                              .choose_kernel = choose_kernel,
                                              .read_operands = read_operands};

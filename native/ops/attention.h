@@ -3,7 +3,7 @@
 #define ES_OPS_ATTENTION_H
 
 #include "runtime/plan.h"
-#include "runtime/view.h"
+#include "view.h"
 
 #define ES_MAX_DEPTH 512
 

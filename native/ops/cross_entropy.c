@@ -49,4 +49,4 @@ const es_operation es_cross_entropy_operation = {.name = "cross_entropy",
                                                  .writes = ES_ROLE(ES_OUTPUT),
                                                  .check = check,
                                                  .check_values = check_values,
-                                                 ES_ROW_FUNCTIONS};
+                                                 ES_ROW_FIELDS};

@@ -15,7 +15,7 @@ static es_status check(es_plan *plan, const es_request *request, size_t lengths[
 
 #define GRADIENT                                                                                   \
   .reads = ES_ROLE(ES_INPUT) | ES_ROLE(ES_GRADIENT), .writes = ES_ROLE(ES_OUTPUT),                 \
-  .in_place = true, .check = check, ES_ROW_FUNCTIONS
+  .in_place = true, .check = check, ES_ROW_FIELDS
 
 const es_operation es_softmax_grad_operation = {.name = "softmax_grad", GRADIENT};
 const es_operation es_log_softmax_grad_operation = {.name = "log_softmax_grad", GRADIENT};

@@ -28,4 +28,4 @@ const es_operation es_logsumexp_operation = {.name = "logsumexp",
 
                                              .empty_result = -INFINITY,
                                              .check = check,
-                                             ES_ROW_FUNCTIONS};
+                                             ES_ROW_FIELDS};

@@ -57,7 +57,7 @@ static es_extent extent_of_view(const es_view *view) {
 es_status es_read_rows(es_job *job, const es_operands *operands) {
   es_row_arguments *arguments = job->arguments;
   job->data[ES_MASK] = job->data[ES_BIAS] = NULL;
-  es_status status = es_read_required(job, operands);
+  es_status status = es_read_buffers(job, operands);
   if (status || !es_has_elements(job)) return status;
   ES_FOR_EACH_ROLE (role, operands->roles & ES_MASK_AND_BIAS) {
     es_view *view = role == ES_MASK ? &arguments->mask : &arguments->bias;

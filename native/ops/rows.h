@@ -5,7 +5,7 @@
 #include "attributes.h"
 #include "groups.h"
 #include "runtime/plan.h"
-#include "runtime/view.h"
+#include "view.h"
 
 #define ES_MASK_AND_BIAS (ES_ROLE(ES_MASK) | ES_ROLE(ES_BIAS))
 
@@ -44,9 +44,10 @@ es_status es_check_rows(es_plan *plan, const es_row_rules *rules);
 bool es_choose_row_kernel(es_plan *plan, es_needs *needs);
 es_status es_read_rows(es_job *job, const es_operands *operands);
 #if ES_SMALL
-#define ES_ROW_FUNCTIONS .choose_kernel = es_choose_row_kernel
+#define ES_ROW_FIELDS .choose_kernel = es_choose_row_kernel
 #else
-#define ES_ROW_FUNCTIONS .choose_kernel = es_choose_row_kernel, .read_operands = es_read_rows
+#define ES_ROW_FIELDS                                                                              \
+  .per_run = ES_ROLE(ES_MASK), .choose_kernel = es_choose_row_kernel, .read_operands = es_read_rows
 #endif
 
 static inline bool es_is_softmax(es_op op) { return op == ES_SOFTMAX || op == ES_LOG_SOFTMAX; }

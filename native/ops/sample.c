@@ -65,6 +65,7 @@ const es_operation es_sample_operation = {.name = "sample",
                                           .reads = ES_ROLE(ES_INPUT) | ES_ROLE(ES_SETTINGS),
                                           .may_read = ES_MASK_AND_BIAS | ES_ROLE(ES_PREVIOUS),
                                           .writes = ES_ROLE(ES_OUTPUT),
+                                          .per_run = ES_ROLE(ES_MASK),
                                           .writes_positions = true,
 
                                           .check = check,

@@ -13,7 +13,7 @@ static es_status check(es_plan *plan, const es_request *request, size_t lengths[
 
 #define SOFTMAX                                                                                    \
   .reads = ES_ROLE(ES_INPUT), .writes = ES_ROLE(ES_OUTPUT), .may_read = ES_MASK_AND_BIAS,          \
-  .in_place = true, .check = check, ES_ROW_FUNCTIONS
+  .in_place = true, .check = check, ES_ROW_FIELDS
 
 const es_operation es_softmax_operation = {.name = "softmax", SOFTMAX};
 const es_operation es_log_softmax_operation = {.name = "log_softmax", SOFTMAX};

@@ -24,7 +24,7 @@ static es_status check(es_plan *plan, const es_request *request, size_t lengths[
 #define TOP_K                                                                                      \
   .reads = ES_ROLE(ES_INPUT), .may_read = ES_MASK_AND_BIAS,                                        \
   .writes = ES_ROLE(ES_OUTPUT) | ES_ROLE(ES_INDICES), .keeps_denormals = true, .check = check,     \
-  ES_ROW_FUNCTIONS
+  ES_ROW_FIELDS
 
 const es_operation es_top_k_operation = {.name = "top_k", TOP_K};
 const es_operation es_log_top_k_operation = {.name = "log_top_k", TOP_K};

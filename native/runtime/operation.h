@@ -10,7 +10,7 @@
 /* The length of an array that has an entry for each role of this build. */
 #define ES_ROLES (1 + (ES_SMALL ? ES_OUTPUT : ES_MAX_ROLE))
 
-typedef unsigned es_role_set;
+typedef uint16_t es_role_set;
 #define ES_ROLE(role) (1u << (role))
 #define ES_INPUT_AND_OUTPUT (ES_ROLE(ES_INPUT) | ES_ROLE(ES_OUTPUT))
 
@@ -20,7 +20,7 @@ typedef unsigned es_role_set;
   _Pragma("GCC unroll 2") for (es_role role = 1; role < ES_ROLES; role++) if ((set) & ES_ROLE(role))
 #else
 #define ES_FOR_EACH_ROLE(role, set)                                                                \
-  for (es_role_set role##s_left = (set), role;                                                     \
+  for (unsigned role##s_left = (set), role;                                                        \
        role##s_left && (role = __builtin_ctz(role##s_left), true);                                 \
        role##s_left &= role##s_left - 1)
 #endif
@@ -48,6 +48,7 @@ struct es_operation {
   const char *name;
   /* The required operands of a run, and the optional ones. Each has ES_INPUT and ES_OUTPUT. */
   es_role_set reads, writes, may_read;
+  es_role_set per_run; /* optional ones that any run may bring, whatever the plan was made with */
   /* Required to create a plan, and absent from runs. `check` keeps a pointer to their data, which
    * must outlive the plan. */
   es_role_set constants;

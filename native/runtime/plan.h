@@ -64,7 +64,7 @@ typedef struct es_build {
 struct es_plan {
   es_descriptor descriptor;      /* with `isa` and `threads` settled */
   const es_operation *operation; /* for its roles and flags, see es_operation_of */
-  es_role_set roles;             /* of a run's operands, less any mask; likewise es_roles_of */
+  es_role_set roles; /* of a run's operands, less those that are `per_run`; likewise es_roles_of */
   es_type types[ES_ROLES];
   size_t outer_strides[ES_ROLES]; /* the bytes of a required operand for each unit of `outer` */
   es_tensor_info input, output;

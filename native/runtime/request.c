@@ -45,8 +45,7 @@ static es_status read_descriptor(const es_descriptor *given, es_descriptor *d) {
 static es_status read_roles(es_role_set given, es_plan *plan) {
   const es_operation *operation = es_operation_of(plan);
   const es_role_set required = operation->reads | operation->writes;
-  /* A plan serves with and without a mask. */
-  plan->roles = (required | given) & ~ES_ROLE(ES_MASK) & ~operation->constants;
+  plan->roles = (required | given) & ~operation->per_run & ~operation->constants;
   const es_role_set not_optional = given ? given & ~operation->may_read : required;
   return not_optional == (required | operation->constants) ? ES_OK : ES_ERROR_OPERAND;
 }

@@ -24,17 +24,13 @@ es_status es_check_buffers(const es_job *job) {
   return ES_OK;
 }
 
-es_status es_read_required(es_job *job, const es_operands *operands) {
+es_status es_read_buffers(es_job *job, const es_operands *operands) {
   const es_operation *operation = es_operation_of(job->plan);
   ES_FOR_EACH_ROLE (role, operation->reads | operation->writes) {
     if (operands->of[role]->rank) return ES_ERROR_OPERAND;
     job->data[role] = operands->of[role]->data;
   }
   return es_check_buffers(job);
-}
-
-es_status es_read_buffers(es_job *job, const es_operands *operands) {
-  return operands->roles & ES_ROLE(ES_MASK) ? ES_ERROR_MASK : es_read_required(job, operands);
 }
 
 static void write_empty_result(const es_job *job) {
@@ -75,7 +71,8 @@ es_status es_run_job(es_job *job) {
 
 es_status es_run_plan(const es_plan *plan, size_t outer, const es_operands *operands,
                       void *workspace) {
-  if ((operands->roles & ~ES_ROLE(ES_MASK)) != es_roles_of(plan)) return ES_ERROR_OPERAND;
+  if ((operands->roles & ~es_operation_of(plan)->per_run) != es_roles_of(plan))
+    return ES_ERROR_OPERAND;
   es_job job;
   es_start_job(&job, plan, outer, operands->of[ES_INPUT]->data,
                (void *)operands->of[ES_OUTPUT]->data, workspace);

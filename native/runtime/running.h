@@ -17,10 +17,8 @@ static inline void es_start_job(es_job *job, const es_plan *plan, size_t outer, 
 /* Checks the data of the required operands, which are in C order. */
 es_status es_check_buffers(const es_job *job);
 
-/* Likewise, after taking that data from `operands`. */
-es_status es_read_required(es_job *job, const es_operands *operands);
-
-/* The `read_operands` of an operation that has no optional operand. */
+/* Likewise, after taking that data from `operands`. Without optional operands, this is all that
+ * `read_operands` must do. */
 es_status es_read_buffers(es_job *job, const es_operands *operands);
 
 /* Runs a job whose operands are checked. */

@@ -30,14 +30,14 @@ static void run(size_t length, double scale) {
 }
 
 int main(void) {
-  for (size_t turn = 0; turn < 30; turn++) run(32 << turn % 3, 1);
-  CHECK(created == 3 && !destroyed);
+  for (size_t turn = 0; turn < 80; turn++) run(32 + 7 * (turn % ES_PLAN_SLOTS), 1);
+  CHECK(created == ES_PLAN_SLOTS && !destroyed);
   run(32, 2);
   run(0, 1);
-  CHECK(created == 4);
+  CHECK(created == ES_PLAN_SLOTS + 1);
 
   es_borrowed_plan one = borrow(32, 2), other = borrow(32, 2); /* as by two threads */
-  CHECK(created == 5 && one.plan != other.plan);
+  CHECK(created == ES_PLAN_SLOTS + 2 && one.plan != other.plan);
   es_return_plan(&one);
   es_return_plan(&other);
 

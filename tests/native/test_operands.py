@@ -56,7 +56,7 @@ def test_conversions_run_as_any_other_operation():
     assert create("quantize", there)[0] == lib.ES_ERROR_TYPE
     assert create("quantize", there, quotient=lib.ES_FLOAT64, k=1)[0] == lib.ES_ERROR_DESCRIPTOR
     plan = create("quantize", there, quotient=lib.ES_FLOAT64)[1]
-    assert run(plan, [*there, operand("mask", np.ones(4, bool))]) == lib.ES_ERROR_MASK and not steps.any()
+    assert run(plan, [*there, operand("mask", np.ones(4, bool))]) == lib.ES_ERROR_OPERAND and not steps.any()
     assert run(plan, there) == 0 and steps.tolist() == [[1, 3, 5, 7], [-1, 1, 2, 127]]
     back = [operand("input", steps, info=info), operand("output", reals)]
     assert run(create("dequantize", back)[1], back) == 0 and reals.tolist() == [[0, 1, 2, 3], [-1, 0, 0.5, 63]]

@@ -21,7 +21,7 @@ def input_infos(
     file: ModelFile, starts: Iterable[ir.Value], given: Mapping[Any, Any]
 ) -> Iterator[tuple[ir.Value, TensorInfo]]:
     """From the shapes and TensorInfos that are `given` by name, the model's declarations, or else its facts."""
-    facts = cache(lambda: Facts(file))
+    facts = cache(lambda: Facts(file, trusts_defaults=True))
     for value in starts:
         choice = given.get(value.name)
         if isinstance(choice, TensorInfo):

@@ -119,6 +119,8 @@ class Editor:
             before.shape,
             before.doc_string,
         )
+        after.metadata_props.update(before.metadata_props)
+        after.meta.update(before.meta)
         if after.type is None and after in self.facts.types and not before.is_graph_output():
             # Quantizers need a type and the runtime's fusions a shape, and neither can infer them through ours.
             shape = self.facts.shapes.get(after)

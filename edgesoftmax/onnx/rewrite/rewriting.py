@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterator
 
 import onnx_ir as ir
-from onnx_ir.passes.common import InlinePass, NameFixPass
 
 from ...core.errors import ArgumentError
 from ...graph.structure import blaming
@@ -18,12 +17,13 @@ from ..shapes.facts import Facts
 from . import float_softmax, fused_already, quantized_softmax
 from .attention import rule as attention
 from .editor import Editor
+from .inlining import inline_functions, nodes_in
 from .rule import QLINEAR_SOFTMAX, Declined
 
 RULES = (attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)
 """The first that applies to a node gets it."""
 
-_ANCHORS = {anchor for rule in RULES if rule.verb != "left" for anchor in rule.anchors}
+_ANCHORS = {anchor.rpartition(".")[2] for rule in RULES if rule.verb != "left" for anchor in rule.anchors}
 # The least and the most inputs of the operators whose inputs the rules read by position.
 _INPUT_COUNTS = {
     **dict.fromkeys(["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape", "Relu"], (1, 1)),
@@ -40,16 +40,17 @@ def rewrite(file: ModelFile) -> Report:
     """Changes `file.model`."""
     model = file.model
     try:
-        if _anchors_in_functions(model):
-            _inline_functions(model)
+        names = _new_names(model)
+        if _anchors_in_functions(file):
+            inline_functions(file, names)
         _check_nodes(model)
-        outcomes = list(_rewrite_graph(file.graph, Facts(file), file.opset_of("") or 1, _new_names(model)))
+        outcomes = list(_rewrite_graph(file.graph, Facts(file), file.opset_of("") or 1, names))
     except ArgumentError:
         raise
-    except (TypeError, ValueError, AttributeError, LookupError, ir.passes.PassError, ir.passes.InvariantError) as error:
+    except (TypeError, ValueError, AttributeError, LookupError, RuntimeError, ir.passes.InvariantError) as error:
         raise ArgumentError(f"the model is damaged: {type(error).__name__}: {error}") from error
-    for node in _anchors_in_functions(model):
-        outcomes.append(("left", Outcome(label_of(node), "it is in a function that cannot be inlined")))
+    for label in _anchors_in_functions(file):
+        outcomes.append(("left", Outcome(label, "it is in a function that cannot be inlined")))
     report = make_report(outcomes)
     if report.fused or report.replaced:
         model.opset_imports[DOMAIN] = max(file.opset_of(DOMAIN), VERSION)
@@ -98,24 +99,10 @@ def _new_names(model: ir.Model) -> Iterator[str]:
     taken = {value.name for graph in model.graphs() for value in (*graph.inputs, *graph.initializers.values())}
     for node in model.graph.all_nodes():
         taken.update([node.name], [value.name for value in node.outputs])
-    return (name for number in itertools.count() if (name := f"edgesoftmax_{number}") not in taken)
+    stems = {str(name).partition("/")[0] for name in taken}  # an inlined function's names go on after a slash
+    return (name for number in itertools.count() if (name := f"edgesoftmax_{number}") not in stems)
 
 
-def _anchors_in_functions(model: ir.Model) -> list[ir.Node]:
-    return [node for each in model.functions.values() for node in each.all_nodes() if operator_of(node) in _ANCHORS]
-
-
-def _inline_functions(model: ir.Model) -> None:
-    def can_be_inlined(function: ir.Function) -> bool:
-        """In another opset an operator may mean something else. An input that is also an output would be renamed."""
-        opsets = function.opset_imports.items()
-        has_our_opsets = all(model.opset_imports.get(domain, version) == version for domain, version in opsets)
-        takes_graphs = any(
-            attribute.is_ref() and attribute.type in (ir.AttributeType.GRAPH, ir.AttributeType.GRAPHS)
-            for node in function.all_nodes()
-            for attribute in node.attributes.values()
-        )
-        return has_our_opsets and not takes_graphs and not set(function.inputs) & set(function.outputs)
-
-    InlinePass(can_be_inlined)(model)
-    NameFixPass()(model)  # a new name may be one that a later subgraph has
+def _anchors_in_functions(file: ModelFile) -> list[str]:
+    """Their labels."""
+    return [node.name or "".join(node.output[:1]) for node in nodes_in(file.functions) if node.op_type in _ANCHORS]

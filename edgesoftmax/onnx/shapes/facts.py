@@ -36,8 +36,10 @@ _FIRST_IR_WITH_DEFAULTS = 4  # from it on, a run may replace an initializer that
 class Facts:
     """A tensor is missing from a table if nothing is known of it there."""
 
-    def __init__(self, file: ModelFile) -> None:
+    def __init__(self, file: ModelFile, trusts_defaults: bool = False) -> None:
+        """With `trusts_defaults`, an initializer that is also an input counts as a constant."""
         self._file = file
+        self._trusts_defaults = trusts_defaults or file.model.ir_version < _FIRST_IR_WITH_DEFAULTS
         self.types: dict[Any, int] = {}
         self.shapes: dict[Any, Shape] = {}
         self.values: dict[Any, HostArray] = {}
@@ -60,7 +62,7 @@ class Facts:
         for value in graph.inputs:
             self._add_declared(value, trust_shape=graph is self._file.graph)  # a loop may change its state's shape
         for value in graph.initializers.values():
-            if not value.is_graph_input() or self._file.model.ir_version < _FIRST_IR_WITH_DEFAULTS:
+            if not value.is_graph_input() or self._trusts_defaults:
                 self._add_constant(value, value.const_value)
         for node in graph:
             for inner in subgraphs_of(node):
@@ -145,6 +147,12 @@ class Facts:
             return
         lengths = self.shapes.get(input_of(node, _SHAPE_INPUTS.get(node.op_type, len(node.inputs))), ())
         if any(isinstance(length, int) and length > MAX_RANK for length in lengths):  # ONNX would list that many sizes
+            return
+        if node.op_type == "Squeeze" and (
+            self.shapes.get(input_of(node, 1)) == (0,) or attribute_of(node, "axes", "INTS", None) == []
+        ):
+            # ONNX then drops no axis, and ONNX Runtime every one of size 1.
+            self._add(node.outputs[0], self.types.get(node.inputs[0]), None)
             return
         names: dict[Size, str] = {}  # ONNX knows a varying size by a name
         types = {name: self._type_proto(value, names) for name, value in inputs.items()}

@@ -40,6 +40,8 @@ def _flatten(node: Evaluation, sizes: Sequence[Size]) -> list[Size]:
 
 def _squeeze(node: Evaluation, sizes: Sequence[Size]) -> list[Size]:
     axes = listed_axes(node)
+    if axes == []:
+        raise ArgumentError("its axes are an empty list, which runtimes read in different ways; list them")
     if axes is None and not all(isinstance(size, int) for size in sizes):
         raise ArgumentError("its rank would depend on a size that varies; give it axes")
     dropped = [axis for axis, size in enumerate(sizes) if size == 1] if axes is None else axes

@@ -82,8 +82,9 @@ def _reshape(node: Evaluation) -> HostArray:
 
 def _cast(node: Evaluation, dtype: Any) -> HostArray:
     x = node.constant(0)
-    stays_a_size = x.dtype == object and dtype.kind in "iu" and dtype.itemsize >= 4
-    return x if x.dtype == dtype or stays_a_size else node.charged(x).astype(dtype)
+    if x.dtype == object and (dtype.kind not in "iu" or dtype.itemsize < 4):
+        raise ArgumentError(f"it casts a size that varies to {dtype}; only integers of 32 bits or more can hold one")
+    return x if x.dtype in (dtype, object) else node.charged(x).astype(dtype)
 
 
 def _dequantize(node: Evaluation) -> HostArray:

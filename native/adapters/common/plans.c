@@ -1,4 +1,4 @@
-/* Borrowing a plan empties its slot. So no lock is needed, and a run that finds the slot empty
+/* Borrowing a plan empties its slot. So no lock is needed, and a run that misses its plan there
  * makes a plan of its own. */
 #include "plans.h"
 
@@ -50,16 +50,21 @@ es_status es_borrow_plan(es_plans *plans, const es_descriptor *descriptor,
   if (count > ES_MAX_PLAN_OPERANDS) return ES_ERROR_OPERAND;
   plan_key key;
   fill_key(descriptor, operands, count, &key);
-  es_kept_plan *_Atomic *slot = &plans->slots[(descriptor->length + count) % ES_PLAN_SLOTS];
-  es_kept_plan *kept = atomic_exchange(slot, NULL);
-  if (!kept || memcmp(&kept->key, &key, sizeof key)) {
-    discard(kept);
-    if (!(kept = malloc(sizeof *kept))) return ES_ERROR_MEMORY;
-    memcpy(&kept->key, &key, sizeof key);
-    const es_status status = es_create_operands(descriptor, operands, count, NULL, 0, &kept->plan);
-    if (status) return discard(kept), status;
+  for (es_kept_plan *_Atomic *slot = plans->slots; slot < plans->slots + ES_PLAN_SLOTS; slot++) {
+    es_kept_plan *kept = atomic_exchange(slot, NULL);
+    if (!kept) continue;
+    *borrowed = (es_borrowed_plan){kept->plan, kept, slot};
+    if (!memcmp(&kept->key, &key, sizeof key)) return ES_OK;
+    es_return_plan(borrowed);
   }
-  *borrowed = (es_borrowed_plan){kept->plan, kept, slot};
+
+  es_kept_plan *made = malloc(sizeof *made);
+  if (!made) return ES_ERROR_MEMORY;
+  memcpy(&made->key, &key, sizeof key);
+  const es_status status = es_create_operands(descriptor, operands, count, NULL, 0, &made->plan);
+  if (status) return discard(made), status;
+  /* It will take the place of the oldest. */
+  *borrowed = (es_borrowed_plan){made->plan, made, &plans->slots[plans->made++ % ES_PLAN_SLOTS]};
   return ES_OK;
 }
 

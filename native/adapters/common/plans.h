@@ -9,7 +9,7 @@ static inline const char *es_failure(es_status status) {
   return status ? es_status_message(status) : NULL;
 }
 
-#define ES_PLAN_SLOTS 7
+#define ES_PLAN_SLOTS 8 /* the shapes that a node remembers */
 #define ES_MAX_PLAN_OPERANDS 8
 
 typedef struct es_kept_plan es_kept_plan;
@@ -17,6 +17,7 @@ typedef struct es_kept_plan es_kept_plan;
 /* Start it as zeros. */
 typedef struct es_plans {
   es_kept_plan *_Atomic slots[ES_PLAN_SLOTS];
+  _Atomic unsigned made;
 } es_plans;
 
 /* A plan that is the caller's alone until it is returned. */

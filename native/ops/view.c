@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "types.h"
+#include "runtime/types.h"
 
 #define INLINE static inline __attribute__((always_inline))
 

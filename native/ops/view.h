@@ -1,6 +1,6 @@
 /* A strided operand, such as a mask or a bias, read as if it were laid out like the input. */
-#ifndef ES_RUNTIME_VIEW_H
-#define ES_RUNTIME_VIEW_H
+#ifndef ES_OPS_VIEW_H
+#define ES_OPS_VIEW_H
 
 #include "edgesoftmax.h"
 
