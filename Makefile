@@ -22,9 +22,9 @@ venv: $(VENV)/installed ## Build the package into .venv, with the tools for test
 test: venv ## Run the tests
 	$(PYTHON) -m pytest -n auto $(PYTEST_ARGS)
 
-test-full: venv ## Run the tests with their long campaigns, and test-arm-full and fuzz-full: hours
+test-full: venv ## Run the long campaigns, and make the builds that are only linked: hours
 	$(PYTHON) -m pytest -n 2 --full $(PYTEST_ARGS)
-	$(MAKE) test-arm-full fuzz-full
+	$(MAKE) test-arm-full fuzz-full test-cuda-build
 	$(MAKE) test-systems PYTEST_ARGS=--full
 
 lint: venv ## Check style, types and layers

@@ -2,6 +2,7 @@
 
 clang and lld get the NDK's own targets. The headers are musl's, and the C library is a stub of names that Android has.
 So a link fails on any other name or library, such as libpthread.
+Only armeabi-v7a's code is also run, so the other three are left to --full.
 """
 
 import re
@@ -49,7 +50,9 @@ def build(abi):
     )
 
 
-@pytest.mark.parametrize("abi", ["arm64-v8a", "armeabi-v7a", "x86", pytest.param("x86_64", marks=pytest.mark.full)])
+@pytest.mark.parametrize(
+    "abi", [abi if abi == "armeabi-v7a" else pytest.param(abi, marks=pytest.mark.full) for abi in ABIS]
+)
 def test_the_libraries_link(abi):
     installed, exported = build(abi), ("--dynamic", "--defined-only")
     assert builds.symbols(installed / "lib/libedgesoftmax.so", *exported) == builds.API
@@ -58,6 +61,7 @@ def test_the_libraries_link(abi):
     assert "pthread" not in (installed / "lib/pkgconfig/edgesoftmax.pc").read_text()
 
 
+@pytest.mark.full
 def test_arm64_has_the_dot_products():
     assert "udot" in run("llvm-objdump-19", "-d", "--mattr=+dotprod", build("arm64-v8a") / "lib/libedgesoftmax.so")
 

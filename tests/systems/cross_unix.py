@@ -1,4 +1,4 @@
-"""macOS and musl, through Zig. The x86-64 builds take three times as long, so they are long campaigns."""
+"""macOS and musl, through Zig. Left to --full are macOS, which is only linked, and the slower x86-64 builds."""
 
 import pytest
 
@@ -13,6 +13,7 @@ EMULATORS = {"aarch64": ["qemu-aarch64", "-cpu", "cortex-a76"], "x86_64": []}
 pytestmark = pytest.mark.parametrize("processor", ["aarch64", pytest.param("x86_64", marks=pytest.mark.full)])
 
 
+@pytest.mark.full
 def test_macos_links(processor):
     installed = builds.build_with_zig(f"{processor}-macos")
     for name, api in (("edgesoftmax", builds.API), ("edgesoftmax_delegate", builds.DELEGATE_API)):

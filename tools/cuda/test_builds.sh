@@ -1,12 +1,20 @@
 #!/bin/bash
-# Compiles the CUDA library three ways. A warning, a register spill or a use of local memory fails.
-# Needs an x86-64 host, g++-aarch64-linux-gnu and, for CUDA 12, micromamba. The toolkits go in build/.
+# Compiles the CUDA library for sm_90, loads it and checks its machine code. Needs an x86-64 host.
+# With --full it compiles for every chip, and also for aarch64 and with CUDA 12, which need g++-aarch64-linux-gnu and
+# micromamba. A warning, a register spill or a use of local memory fails. The toolkits go in build/.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 python=${PYTHON:-python3}
 work=$PWD/build/cuda-builds
 export PATH=$(dirname "$python"):$PATH
+
+if [ "${1:-}" = --full ]; then
+  full=true wheel_build=build/cuda-every-chip expected_chips="sm_75 sm_80 sm_87 sm_90 sm_100 sm_110 sm_120"
+else
+  full=false wheel_build=build/cuda-sm90 expected_chips=sm_90
+  export CUDAARCHS=90-real
+fi
 
 fetch() { # FOLDER PIP-ARGUMENTS...
   [ -d "$work/$1" ] || "$python" -m pip install --quiet --no-deps --only-binary=:all: --target "$work/$1" "${@:2}"
@@ -24,7 +32,7 @@ ln -sfn lib "$cuda13/lib64" # where nvcc looks
 echo "--- CUDA 13, as users install it"
 rm -rf "$work/site"
 EDGESOFTMAX_CUDA=ON CUDACXX=$cuda13/bin/nvcc "$python" -m pip install --quiet --no-deps --no-build-isolation \
-  --config-settings=build-dir="$work/wheel" --config-settings=cmake.define.EDGESOFTMAX_WERROR=ON --target "$work/site" .
+  --config-settings=build-dir=$wheel_build --config-settings=cmake.define.EDGESOFTMAX_WERROR=ON --target "$work/site" .
 (cd "$work/site" && "$python" -m edgesoftmax info) | tee "$work/info.txt"
 grep -E 'no NVIDIA driver|found a driver|sm_[0-9]+' "$work/info.txt" >/dev/null
 
@@ -34,8 +42,10 @@ PATH=$work/readers/nvidia/cu13/bin:$PATH
 library=$work/site/_edgesoftmax/libedgesoftmax_cuda.so
 chips=$(cuobjdump --list-elf "$library" | grep -oE 'sm_[0-9]+' | sort -uV | xargs)
 echo "$chips"
-[ "$chips" = "sm_75 sm_80 sm_87 sm_90 sm_100 sm_110 sm_120" ]
+[ "$chips" = "$expected_chips" ]
 "$python" tools/cuda/machine_code.py "$library"
+
+$full || exit 0
 
 echo "--- CUDA 13, for Jetson Orin"
 fetch aarch64 --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.0.96
