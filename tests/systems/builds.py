@@ -65,7 +65,8 @@ def zig_folder():
 
 def zig_cc(target, source, output, *arguments):
     flags = ["-target", target, "-g0", *C_FLAGS]
-    run(zig_folder() / "zig", "cc", *flags, ROOT / source, *arguments, "-o", output)
+    # From a folder above its own, Zig names its C library by other paths, and spends a minute compiling it again.
+    run(zig_folder() / "zig", "cc", *flags, ROOT / source, *arguments, "-o", output, cwd=output.parent)
     return output
 
 
