@@ -1,5 +1,6 @@
 """The cross-built wheels, installed in Debian's Arm Pythons."""
 
+import pickle
 import re
 import subprocess
 import zipfile
@@ -17,16 +18,31 @@ CORES = [A53, A76, A7, A7_WITHOUT_NEON]
 PYTEST = ["-c", "import edgesoftmax, pytest; raise SystemExit(pytest.main())", "-q", "-p", "no:cacheprovider"]
 
 
-def run_tests(machine, *arguments):
+def run_python(machine, *arguments):
     """On the instruction set that the core chooses. The cores without NEON cover the scalar one."""
-    isa = "scalar" if machine == A7_WITHOUT_NEON else "neon"
-    assert " passed" in machine.run_python(*PYTEST, *arguments, EDGESOFTMAX_ISA=isa).stdout
+    return machine.run_python(*arguments, EDGESOFTMAX_ISA="scalar" if machine == A7_WITHOUT_NEON else "neon")
+
+
+def run_tests(machine, *arguments):
+    assert " passed" in run_python(machine, *PYTEST, *arguments).stdout
 
 
 @pytest.mark.parametrize("machine", CORES, ids=str)
-def test_the_case_table(machine):
-    files = ["tests/dense/test_quick.py", "tests/interface/test_direct_call.py", "tests/arm/on_board.py"]
-    run_tests(machine, *files, "-k", "not delegate")
+def test_the_case_table(machine, tmp_path):
+    run_python(machine, "tests/arm/record_cases.py", tmp_path / "runs")
+    runs, failures = pickle.loads((tmp_path / "runs").read_bytes()), []
+    assert runs
+    for case, x, mask, result in runs:
+        try:
+            case.checker(x, mask)(result)
+        except AssertionError as error:
+            failures.append(f"{case}: {error}")
+    assert not failures, "\n".join([f"{len(failures)} of {len(runs)} failed", *failures[:12]])
+
+
+@pytest.mark.parametrize("machine", CORES, ids=str)
+def test_direct_calls_threads_groups_and_gradients(machine):
+    run_tests(machine, "tests/interface/test_direct_call.py", "tests/arm/on_board.py", "-k", "not delegate")
 
 
 @pytest.mark.parametrize("machine", [A53, A7], ids=str)
