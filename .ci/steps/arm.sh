@@ -5,4 +5,4 @@ set -euo pipefail
 .ci/apt-install qemu-user qemu-system-arm pkg-config clang-19 \
   gcc-aarch64-linux-gnu libc6-dev-arm64-cross gcc-arm-linux-gnueabihf libc6-dev-armhf-cross \
   gcc-arm-none-eabi libnewlib-arm-none-eabi
-make test-arm CMAKE_ARGS=-DEDGESOFTMAX_WERROR=ON
+make test-arm

@@ -7,6 +7,7 @@ set -euo pipefail
 venv=$(mktemp -d)
 trap 'rm -rf "$venv"' EXIT
 /usr/bin/python3 -m venv "$venv"
+export SKBUILD_BUILD_DIR=build/tflite-runtime # not a temporary folder, which ccache cannot share
 "$venv/bin/python" -m pip install --quiet --no-compile . "tflite-runtime==2.14.*" "numpy<2" flatbuffers tqdm \
   pytest pytest-xdist tflite-micro
 "$venv/bin/python" -c "from tflite_micro import runtime" # or its test would only be skipped

@@ -1,0 +1,4 @@
+#!/bin/bash
+# The README's test command.
+set -euo pipefail
+make test
