@@ -54,9 +54,10 @@ def call(
         if direct is not None and (result := direct(values, out, mask)) is not None:
             return result
 
-    viewed, flags = tuple(map(_viewed, kind.operands + kind.optional, values)), as_flags(mask)
-    if flags is not mask or any(map(is_not, viewed, values)):  # the direct call may take these
-        return call(kind, viewed, arguments, out, flags, stream)
+    if mask is not None or len(values) > 1 or type(x) is not ndarray:
+        viewed, flags = tuple(map(_viewed, kind.operands + kind.optional, values)), as_flags(mask)
+        if flags is not mask or any(map(is_not, viewed, values)):  # the direct call may take these
+            return call(kind, viewed, arguments, out, flags, stream)
     made = cached_plan(kind, values, arguments)
     has_gaps = len(values) > len(made._operation.inputs)
     if is_plain and direct is None and _is_immutable(key) and (type(x) is ndarray or device_of(x) != HOST):
@@ -72,9 +73,11 @@ def cached_plan(kind: type[Descriptor], values: Sequence[Any], arguments: tuple[
     """The plan for a `call` of these arguments. A value may be a TensorInfo."""
     count = len(kind.operands)
     examples = tuple([signature(value, operand.name) for operand, value in zip(kind.operands, values)])
-    given = [(operand, value) for operand, value in zip(kind.optional, values[count:]) if value is not None]
-    optional = tuple([operand for operand, _ in given])
-    examples += tuple([signature(value, operand.name) for operand, value in given])
+    optional: tuple[Operand, ...] = ()
+    for operand, value in zip(kind.optional, values[count:]):
+        if value is not None:
+            optional += (operand,)
+            examples += (signature(value, operand.name),)
     key = kind, arguments, *map(type, arguments[:3]), examples, optional, stream
     try:
         made: Plan | None = _find(key)

@@ -20,7 +20,6 @@ Planner = Callable[..., Plan]
 """Takes all of a function's arguments by name, and gives the plan for such calls."""
 
 _planners: list[tuple[Callable[..., Any], Planner]] = []
-_signature = cache(inspect.signature)
 
 
 def plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
@@ -34,16 +33,29 @@ def plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
         raise ArgumentError(f"function must be one of edgesoftmax's, such as log_softmax, not {function!r}")
     if kwargs.get("mask") is not None:
         raise ArgumentError("a plan keeps no mask; pass mask to each call of the plan, or to bind")
-    try:
-        given = _signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        raise TypeError(f"{function.__name__}() {error}") from None
-    given.apply_defaults()
-    made = planner(**given.arguments)
+    made = planner(**_arguments(function, args, kwargs))
     for out, info in zip(split_out(kwargs.get("out"), len(made.outputs)), made.outputs):
         if out is not None and not shape_fits(shape := signature(out, "out")[0], info.shape):
             raise ArgumentError(f"out has shape {shape}, but the result has shape {info.shape}")
     return made
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> tuple[dict[str, inspect.Parameter], list[str], dict[str, Any]]:
+    """All of them, the names of those that can go by position, and the defaults."""
+    every = dict(inspect.signature(function).parameters)
+    positional = [name for name, each in every.items() if each.kind is not each.KEYWORD_ONLY]
+    return every, positional, {name: each.default for name, each in every.items() if each.default is not each.empty}
+
+
+def _arguments(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments by name. `Signature.bind` would take several times as long as finding a cached plan."""
+    every, positional, defaults = _parameters(function)
+    given = {**dict(zip(positional, args)), **kwargs}
+    named = {**defaults, **given}
+    if len(given) != len(args) + len(kwargs) or named.keys() != every.keys():
+        function(*args, **kwargs)  # raises Python's own TypeError, before the body runs
+    return named
 
 
 def planned_by(planner: Planner) -> Callable[[Function], Function]:
@@ -64,5 +76,5 @@ def planned_as(kind: type[Descriptor], **fixed: Any) -> Callable[[Function], Fun
 def _plan_of(kind: type[Descriptor], /, *, threads: Any, backend: Any, stream: Any, **named: Any) -> Plan:
     values = [named[operand.name] for operand in kind.operands + kind.optional]
     named["out"] = storages_of(named.get("out"), len(kind.results))
-    _, *attributes = _signature(kind.of).parameters
+    _, *attributes = _parameters(kind.of)[0]
     return cached_plan(kind, values, (threads, *(named[name] for name in attributes), backend), stream)

@@ -73,7 +73,7 @@ def test_the_example_links_the_shared_library_with_pkg_config(example):
     run(
         "cc", "-std=c11", "-Wall", "-Werror", example / "keyword.c", *flags, f"-Wl,-rpath,{folder}", "-o", example / "a"
     )
-    assert "[libedgesoftmax.so.0]" in run("readelf", "-d", example / "a")
+    assert "[libedgesoftmax.so.1]" in run("readelf", "-d", example / "a")
     assert_spots_the_keyword(HOST, example / "a")
 
 
@@ -99,7 +99,7 @@ def test_a_firmware_project_with_fast_math_gets_right_numbers(tmp_path):
 
 @pytest.mark.parametrize("flags", ["-Ofast", "-ffinite-math-only", "-funsafe-math-optimizations"])
 def test_another_build_system_is_refused_fast_math(flags):
-    command = ["cc", flags, "-fsyntax-only", "-I.", "-Inative", "-Inative/include", "native/runtime/run.c"]
+    command = ["cc", flags, "-fsyntax-only", "-I.", "-Inative", "-Inative/include", "native/runtime/running.c"]
     assert "compile it with -fno-fast-math" in subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
 
 
@@ -124,10 +124,10 @@ def test_a_missing_compiler_is_named_with_its_package(tmp_path):
 
 
 def test_our_feature_bits_are_the_kernels():
-    ours = re.findall(r"1ul << (\d+) /\* (HWCAP_\w+) \*/", (ROOT / "native/runtime/isa.c").read_text())
+    ours = re.findall(r"1ul << (\d+) /\* (HWCAP2?_\w+) \*/", (ROOT / "native/runtime/arm_features.h").read_text())
     macros = "".join(
         run(COMPILERS[cpu], "-dM", "-E", "-include", "asm/hwcap.h", "-xc", os.devnull) for cpu in (A7, A53)
     )
-    assert len(ours) == 3
+    assert len(ours) == 4
     for bit, name in ours:
         assert f"#define {name} (1 << {bit})" in macros

@@ -76,7 +76,7 @@ def symbols(library, *flags):
 
 def instruction_sets(installed):
     names = " ".join(symbols(installed / "lib/libedgesoftmax.a", "--defined-only"))
-    return set(re.findall(r"es_catalog_(\w+)_f32", names))
+    return set(re.findall(r"es_dense_kernels_(\w+)_f32", names))
 
 
 def assert_selftest_passed(printed, isa):

@@ -17,6 +17,7 @@ class NativeWorkload(DirectWorkload):
     def __init__(self, plan: NativePlan, suits_any_shape: bool = True) -> None:
         """`suits_any_shape` says that only its channels, `length` and `inner` tie the plan to its shape."""
         self._plan, self._rules = plan, rules_for(plan, any_shape=False)
+        self._direct = None if self._rules is None else self._rules.direct_call()
         self._suits_any_shape = suits_any_shape
 
     @property
@@ -30,6 +31,10 @@ class NativeWorkload(DirectWorkload):
         mask: HostArray | None = None,
         stream: Any = None,
     ) -> None:
+        out = outputs[0] if len(outputs) == 1 else tuple(outputs)
+        if self._direct is not None and self._direct(tuple(inputs), out, mask) is not None:
+            return
+        # cffi is slower, but it works on any Python, and tells why a run fails.
         plan, descriptor = self._plan, self._plan.operation.descriptor
         shape = inputs[descriptor.lead].shape
         fields = [
@@ -54,10 +59,11 @@ class NativeWorkload(DirectWorkload):
         return run if self._rules is None else self._rules.bound_call(inputs, outputs, mask, otherwise=run)
 
     def direct_call(self, any_shape: bool) -> DirectCall | None:
-        rules, operation = self._rules, self._plan.operation
-        if any_shape:
-            has_channels = any(info.channel_axis is not None for info in (*operation.inputs, *operation.outputs))
-            rules = rules_for(self._plan, any_shape) if self._suits_any_shape and not has_channels else None
+        if not any_shape:
+            return self._direct
+        operation = self._plan.operation
+        has_channels = any(info.channel_axis is not None for info in (*operation.inputs, *operation.outputs))
+        rules = rules_for(self._plan, any_shape) if self._suits_any_shape and not has_channels else None
         return None if rules is None else rules.direct_call()
 
 
