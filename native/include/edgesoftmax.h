@@ -192,6 +192,7 @@ typedef struct es_descriptor {
   int64_t allows_zero_beta;    /* set it to mean a `beta` of 0, which is otherwise an error */
   const es_chain_rules *rules; /* attention only; NULL for none */
   es_type quotient;            /* ES_QUANTIZE only: see es_quantize */
+  int32_t int8;                /* attention only: if not 0, it may compute floats in 8 bits */
 } es_descriptor;
 
 /* One tensor of a call. Creating a plan reads `role` and `info`, and running reads all but `info`,

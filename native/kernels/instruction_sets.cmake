@@ -3,6 +3,7 @@
 #   NAME_features    that the CPU must have, from runtime/cpu_features.h
 #   NAME_simd        its header in simd/, if that is another set's
 #   NAME_precisions  if it lacks doubles
+include(CheckCCompilerFlag)
 include(CheckCSourceCompiles)
 
 function(check_macros condition result)
@@ -19,12 +20,20 @@ set(instruction_sets scalar)
 set(scalar_features 0)
 
 if(EDGESOFTMAX_X86_64)
-  list(PREPEND instruction_sets avx512_vnni avx512 avx2)
+  list(PREPEND instruction_sets avx512_vnni avx512 avx_vnni avx2)
   set(avx2_features ES_CPU_AVX2)
   set(avx2_flags -mavx2 -mfma -mf16c -mbmi -mbmi2)
   if(WIN32 AND CMAKE_C_COMPILER_ID STREQUAL GNU)
     # There gcc spills vectors with aligned moves, to a stack that it has not aligned (its bug 54412).
     list(APPEND avx2_flags -Wa,-muse-unaligned-vector-move)
+  endif()
+
+  set(avx_vnni_features ES_CPU_AVX_VNNI)
+  set(avx_vnni_flags ${avx2_flags} -mavxvnni -DES_BYTE_DOTS)
+  set(avx_vnni_simd avx2)
+  check_c_compiler_flag(-mavxvnni EDGESOFTMAX_HAS_AVX_VNNI) # from gcc 11 and clang 12
+  if(NOT EDGESOFTMAX_HAS_AVX_VNNI)
+    list(REMOVE_ITEM instruction_sets avx_vnni)
   endif()
 
   set(avx512_features ES_CPU_AVX512)

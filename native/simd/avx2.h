@@ -99,6 +99,12 @@ INLINE real v_reduce_sum(vreal v) {
   return s[0] + s[1];
 }
 
+INLINE vreal v_swap_lanes(vreal v, size_t distance) {
+  return distance == 1   ? _mm256_permute_ps(v, 0xb1)
+         : distance == 2 ? _mm256_permute_ps(v, 0x4e)
+                         : _mm256_permute2f128_ps(v, v, 1);
+}
+
 #define SIMD_CODECS
 
 INLINE vreal v_load_float16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }

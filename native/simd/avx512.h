@@ -49,6 +49,13 @@ INLINE real v_reduce_sum(vreal v) { return AVX(reduce_add)(v); }
 
 #if ES_REAL_BITS == 32
 
+INLINE vreal v_swap_lanes(vreal v, size_t distance) {
+  return distance == 1   ? _mm512_shuffle_ps(v, v, 0xb1)
+         : distance == 2 ? _mm512_shuffle_ps(v, v, 0x4e)
+         : distance == 4 ? _mm512_shuffle_f32x4(v, v, 0xb1)
+                         : _mm512_shuffle_f32x4(v, v, 0x4e);
+}
+
 #define SIMD_CODECS
 
 INLINE vreal v_load_float16(const void *p) { return _mm512_cvtph_ps(_mm256_loadu_si256(p)); }

@@ -53,6 +53,10 @@ INLINE vmask v_zero_bytes(const uint8_t *p) { return vceqzq_u64((vbits){p[0], p[
 
 #else
 
+INLINE vreal v_swap_lanes(vreal v, size_t distance) {
+  return distance == 1 ? vrev64q_f32(v) : vextq_f32(v, v, 2);
+}
+
 /* Four bytes, in both halves. */
 INLINE uint8x8_t load_word(const void *p) {
   uint32_t word;

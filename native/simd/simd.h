@@ -17,6 +17,9 @@
  *   v_zero_bytes(p)                  which of LANES bytes are 0
  *   v_reduce_max, v_reduce_sum       to one real, always in the same order
  *
+ * In float32, with more than one lane
+ *   v_swap_lanes(v, distance)        lane i gets lane i ^ distance, for a constant power of two
+ *
  * With SIMD_CODECS; otherwise storage.h goes lane by lane through decoders/
  *   v_load_TYPE, v_store_TYPE        float16, bfloat16, int8, uint8, int16, rounding as decoders/
  *   v_store_bytes(p, v, is_signed)   a whole bundle as int8 or uint8
