@@ -27,6 +27,7 @@ class AttentionDescriptor(Descriptor):
     beta: float = 1.0
     value_depth: int = 1
     causal: bool = False
+    int8: bool = False
     storage: Storage | None = result_field(None)
 
     name = "attention"
@@ -39,16 +40,26 @@ class AttentionDescriptor(Descriptor):
 
     @classmethod
     def of(
-        cls, inputs: Sequence[TensorInfo], causal: Any, beta: Any, dtype: Any, scale: Any, zero_point: Any, out: Any
+        cls,
+        inputs: Sequence[TensorInfo],
+        causal: Any,
+        int8: Any,
+        beta: Any,
+        dtype: Any,
+        scale: Any,
+        zero_point: Any,
+        out: Any,
     ) -> AttentionDescriptor:
         q, _, v = inputs[:3]
         for name, info in zip("qkv", inputs):
             _check_operand(name, info)
         if not isinstance(causal, (bool, np.bool_)):
             raise ArgumentError(f"causal must be True or False, not {causal!r}; pass an array as mask")
+        if not isinstance(int8, (bool, np.bool_)):
+            raise ArgumentError(f"int8 must be True or False, not {int8!r}")
         depth, value_depth = q.shape[-1] or 1, v.shape[-1] or 1
         gain = as_beta(depth**-0.5 if beta is None else beta)
-        return cls(gain, value_depth, bool(causal), _storage(q, v, dtype, scale, zero_point, out))
+        return cls(gain, value_depth, bool(causal), bool(int8), _storage(q, v, dtype, scale, zero_point, out))
 
     @classmethod
     def key_of(cls, others: Sequence[Any]) -> tuple[Any, ...]:
@@ -56,7 +67,11 @@ class AttentionDescriptor(Descriptor):
 
     @property
     def summary(self) -> list[str]:
-        return [f"beta={self.beta:.9g}"]
+        return [f"beta={self.beta:.9g}", *["int8"] * self.int8]
+
+    @property
+    def capabilities(self) -> frozenset[str]:
+        return frozenset(["int8"] * self.int8)
 
     def full_shape(self, shapes: Sequence[Shape]) -> Shape:
         return (*shapes[0][:-1], shapes[1][-2])

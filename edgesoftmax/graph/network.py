@@ -186,7 +186,7 @@ class Network:
             for tensor in (k, v):
                 self._check_own(tensor)
                 layers.require_real(tensor.type)
-            return AttentionDescriptor.of(infos, causal, beta, dtype, scale, zero_point, None)
+            return AttentionDescriptor.of(infos, causal, False, beta, dtype, scale, zero_point, None)
 
         return self._add_planned("attention", name, describe, q, k=k, v=v, mask=mask, bias=bias)[0]
 

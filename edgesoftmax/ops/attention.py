@@ -18,6 +18,7 @@ def attention(
     *,
     beta: float | None = None,
     causal: bool = False,
+    int8: bool = False,
     mask: Any = None,
     bias: Any = None,
     dtype: Any = None,
@@ -33,8 +34,9 @@ def attention(
     `q` is `(..., heads, L, D)`, `k` is `(..., shared, S, D)` and `v` is `(..., shared, S, Dv)`, each floats or an
     8-bit QTensor. Neighbouring query heads share a key head. `beta` is `1 / sqrt(D)` by default. `mask` and `bias`
     broadcast to `(..., heads, L, S)`. `causal` aligns the ends, so the last query sees every key. A query with no key
-    gives 0. The result has the type of `q` and, if that is an integer, the quantization of `v`.
+    gives 0. The result has the type of `q` and, if that is an integer, the quantization of `v`. With `int8`,
+    floats may be rounded to 8 bits as they are read, which is quicker and less exact.
     """
     storage = None if out is None else storage_of(out)
-    arguments = threads, causal, beta, dtype, scale, zero_point, storage, backend
+    arguments = threads, causal, int8, beta, dtype, scale, zero_point, storage, backend
     return call(AttentionDescriptor, (q, k, v) if bias is None else (q, k, v, bias), arguments, out, mask, stream)

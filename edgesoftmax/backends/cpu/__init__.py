@@ -42,14 +42,16 @@ _TABLE: dict[type[Descriptor], Entry] = {
     GroupedSoftmaxDescriptor: _grouped(lambda d: {"epsilon": d.epsilon}),
     GroupedLogSumExpDescriptor: _grouped(),
     GroupedSoftmaxGradDescriptor: _grouped(),
-    AttentionDescriptor: _last_axis(lambda d: {**with_beta(d), "value_depth": d.value_depth, "causal": d.causal}),
+    AttentionDescriptor: _last_axis(
+        lambda d: {**with_beta(d), "value_depth": d.value_depth, "causal": d.causal, "int8": d.int8}
+    ),
 }
 
 
 class CpuBackend(TableBackend):
     name = "cpu"
     device = None
-    capabilities = ("bias", "result_types")
+    capabilities = ("bias", "int8", "result_types")
     table = _TABLE
 
     def __init__(self) -> None:

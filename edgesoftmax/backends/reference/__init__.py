@@ -76,7 +76,7 @@ _TABLE: dict[type[Descriptor], Entry] = {
 class ReferenceBackend(TableBackend):
     name = "reference"
     device = None
-    capabilities = ("bias", "result_types")
+    capabilities = ("bias", "int8", "result_types")
     table = _TABLE
 
     def describe(self) -> str:
