@@ -245,10 +245,23 @@ INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) {
 #define SIMD_DOTS
 #define DOT_OFFSET 128
 
+INLINE vbits dot_words(vbits a, vbits b, vbits sums) {
+  return sums + (vbits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+}
+
+#ifdef ES_BYTE_DOTS
+typedef int32_t vdots __attribute__((vector_size(32)));
+typedef int8_t __attribute__((may_alias)) dot_item;
+INLINE vdots v_dot(vbits a, vbits b, vdots sums) {
+  return (vdots)_mm256_dpbusd_avx_epi32((__m256i)sums, (__m256i)a, (__m256i)b);
+}
+#else
 typedef vbits vdots;
 typedef int16_t __attribute__((may_alias)) dot_item;
-INLINE vbits v_dot(vbits a, vbits b, vbits sums) {
-  return sums + (vbits)_mm256_madd_epi16((__m256i)a, (__m256i)b);
+INLINE vdots v_dot(vbits a, vbits b, vdots sums) { return dot_words(a, b, sums); }
+#endif
+INLINE vreal v_max_magnitude(vreal a, vreal b) {
+  return (vreal)_mm256_max_epu32((__m256i)((vbits)a & INT32_MAX), (__m256i)b);
 }
 INLINE vreal v_from_signed(vbits bits) { return _mm256_cvtepi32_ps((__m256i)bits); }
 
@@ -281,7 +294,9 @@ INLINE vbytes vs_multiply_high(vbytes a, vbytes b) {
   return (vbytes)_mm256_mulhrs_epi16((__m256i)a, (__m256i)b);
 }
 typedef vbits vs_sums;
-INLINE vs_sums vs_dot(vbytes a, vbytes b, vs_sums sums) { return v_dot((vbits)a, (vbits)b, sums); }
+INLINE vs_sums vs_dot(vbytes a, vbytes b, vs_sums sums) {
+  return dot_words((vbits)a, (vbits)b, sums);
+}
 
 #define SIMD_BYTE_PARTS
 

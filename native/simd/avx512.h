@@ -214,6 +214,9 @@ INLINE vdots v_dot(vbits a, vbits b, vdots sums) {
   return sums + (vdots)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
 #endif
+INLINE vreal v_max_magnitude(vreal a, vreal b) {
+  return (vreal)_mm512_max_epu32((__m512i)((vbits)a & INT32_MAX), (__m512i)b);
+}
 INLINE vreal v_from_signed(vbits bits) { return _mm512_cvtepi32_ps((__m512i)bits); }
 
 #define SIMD_BYTE_PARTS

@@ -64,8 +64,9 @@
  * With SIMD_DOTS, which sees each lane as two 16-bit items or, under ES_BYTE_DOTS, as four bytes
  *   dot_item                         the type of one
  *   vdots                            32-bit sums, in the instruction's own type; cast to vbits
- *   v_dot(a, b, sums)                adds each lane's dot product; no item of `a` is negative
+ *   v_dot(a, b, sums)                adds each lane's dot product; bytes of `a` are unsigned
  *   DOT_OFFSET                       128 if the items of `b` are signed, or else 0
+ *   v_max_magnitude(a, b)            the larger of |a| and a magnitude b; NaN if either is
  *   v_from_signed(bits)              32-bit signed integers, as reals
  */
 #ifndef ES_SIMD_H

@@ -73,9 +73,11 @@ typedef struct constants {
 typedef struct key_head {
   const es_attention *run;
   const constants *constants;
+  const products *products; /* for tiles */
   size_t queries;
   const char *q, *k, *v, *mask, *bias, *output;
-  const char *clearing_mask; /* in place of `mask`, under `mask_keeps_bias` */
+  const char *clearing_mask;         /* in place of `mask`, under `mask_keeps_bias` */
+  bool has_same_mask, has_same_bias; /* for all the queries of the present task of tiles */
 } key_head;
 
 #define key_head_at ES_NAME(key_head_at)
@@ -180,6 +182,10 @@ static inline void carry_sums(real *recent, real *earlier, size_t count) {
     v_store(recent + i, v_load(recent + i) - (after - before));
     v_store(earlier + i, after);
   }
+}
+
+INLINE bool has_any_bit(vbits bits) {
+  return v_any(v_less(v_set(0), v_from_counts((bits | -bits) >> (ES_REAL_BITS - 1))));
 }
 
 /* `count` is whole vectors, or is padded to them. */

@@ -1,26 +1,27 @@
 #include "planning.h"
 
 #ifdef ES_BYTE_DOTS
-
-static es_status prepare_bytes(es_plan *plan) { return prepare_with(plan, &byte_products); }
-static const es_kernel bytes = {"byte_dots", true, accepts_integers, prepare_bytes, run_attention};
-
-const es_kernel *const ES_KERNELS(attention)[] = {&bytes, NULL};
-
+#define DOTS "byte_dots"
 #else
-
+#define DOTS "word_dots"
 static es_status prepare_reals(es_plan *plan) { return prepare_with(plan, &real_products); }
 static const es_kernel reals = {"reals", true, accepts_any, prepare_reals, run_attention};
+#endif
 
 #ifdef SIMD_DOTS
-static es_status prepare_words(es_plan *plan) { return prepare_with(plan, &word_products); }
-static const es_kernel words = {"word_dots", true, accepts_integers, prepare_words, run_attention};
+static es_status prepare_integers(es_plan *plan) { return prepare_with(plan, &integer_products); }
+static const es_kernel integers = {DOTS, true, accepts_integers, prepare_integers, run_attention};
+
+static es_status prepare_rounded(es_plan *plan) { return prepare_with(plan, &rounded_products); }
+static const es_kernel rounded = {"rounded_" DOTS, true, accepts_rounding, prepare_rounded,
+                                  run_attention};
 #endif
 
 const es_kernel *const ES_KERNELS(attention)[] = {
 #ifdef SIMD_DOTS
-    &words,
+    &integers, &rounded,
 #endif
-    &reals, NULL};
-
+#ifndef ES_BYTE_DOTS
+    &reals,
 #endif
+    NULL};

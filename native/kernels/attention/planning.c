@@ -66,3 +66,7 @@ bool accepts_integers(const es_plan *plan, es_needs *needs) {
   return es_is_quantized(plan->input.type) && es_is_quantized(p->keys.type) &&
          es_is_quantized(p->values.type) && plan->descriptor.beta && accepts_any(plan, needs);
 }
+
+bool accepts_rounding(const es_plan *plan, es_needs *needs) {
+  return plan->descriptor.int8 && accepts_any(plan, needs);
+}

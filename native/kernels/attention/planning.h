@@ -11,6 +11,10 @@ bool accepts_any(const es_plan *plan, es_needs *needs);
 #define accepts_integers ES_NAME(attention_accepts_integers)
 bool accepts_integers(const es_plan *plan, es_needs *needs);
 
+/* Where the caller allows floats to be rounded. */
+#define accepts_rounding ES_NAME(attention_accepts_rounding)
+bool accepts_rounding(const es_plan *plan, es_needs *needs);
+
 #define prepare_with ES_NAME(prepare_attention_with)
 es_status prepare_with(es_plan *plan, const products *chosen);
 

@@ -15,7 +15,7 @@ INLINE vreal add_product(vreal line, vreal items, size_t lane, vreal sums) {
  * docs/numerics.md follows from it. */
 #define DOT_CHAIN 64
 
-static void read_queries(const key_head *h, const tile *t, real *rows) {
+static void read_queries(const key_head *h, tile *t, real *rows) {
   const size_t pitch = padded(h->constants->depth);
   for (size_t i = 0; i < t->count; i++) read_query(h, t->first + i, rows + i * pitch);
   memset(rows + t->count * pitch, 0, (t->vectors * LANES - t->count) * pitch * sizeof(real));
@@ -32,7 +32,8 @@ static void read_keys_and_values(const key_head *h, key_block *b) {
     memset(b->rows + b->count * pitch, 0, (rows - b->count) * pitch * sizeof(real));
     keys = (strided_rows){(const char *)b->rows, (ptrdiff_t)(pitch * sizeof(real))};
   }
-  transpose_keys((const real *)keys.data, (size_t)keys.stride / sizeof(real), pitch, b);
+  transpose_keys((const real *)keys.data, (size_t)keys.stride / sizeof(real), b->count, pitch,
+                 b->keys);
   b->values = read_block(h, ES_VALUES, b->first, b->count, b->value_room);
 }
 
@@ -40,7 +41,7 @@ INLINE void score_with(size_t vectors, size_t depth, const tile *t, const key_bl
                        size_t count) {
   for (size_t at = 0; at < depth; at += DOT_CHAIN)
     for (size_t j = 0; j < count; j += LINES) {
-      const strided_rows keys = keys_from(b, padded(depth), j, at);
+      const strided_rows keys = keys_from(b->keys, padded(depth), j, at);
       vreal sums[LINES][TILE_VECTORS];
       EACH (r, LINES)
         EACH (u, vectors) sums[r][u] = v_set(0);
@@ -105,15 +106,15 @@ static void add_all_but_excluded(size_t depth, const tile *t, const key_block *b
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
                        const real *maxima, size_t first_excluded) {
   (void)maxima;
-  const size_t depth = h->constants->value_depth, keys = es_min(count, b->count);
+  const size_t depth = h->constants->value_depth;
   find_weights(h->constants, t, b, count);
   size_t finite = first_excluded;
-  while (finite < keys && are_finite(b->values.data + (ptrdiff_t)finite * b->values.stride, depth))
+  while (finite < count && are_finite(b->values.data + (ptrdiff_t)finite * b->values.stride, depth))
     finite++;
-  if (finite < keys)
-    add_all_but_excluded(depth, t, b, keys);
+  if (finite < count)
+    add_all_but_excluded(depth, t, b, count);
   else
-    WITH_VECTORS(t, add_with, depth, t, b, keys);
+    WITH_VECTORS(t, add_with, depth, t, b, count);
 }
 
-const products real_products = {read_queries, read_keys_and_values, score, add_values, 1};
+const products real_products = {read_queries, read_keys_and_values, score, add_values, 1, 0, 0};

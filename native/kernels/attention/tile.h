@@ -11,43 +11,62 @@
 /* The lines that a product sums at once. With TILE_VECTORS each, they fill most registers. */
 #define LINES (REGISTERS / 4)
 
+/* Queries or keys as integers. See dots.h. */
+typedef struct packed_rows {
+  real *units;
+  real *terms;      /* a 32-bit integer for each row, which takes the zero points out of a score */
+  real *scales;     /* for each row, if it was rounded */
+  bool has_unusual; /* see rounded_products.c */
+} packed_rows;
+
 typedef struct tile {
   size_t first, count, vectors; /* its queries */
-  real *queries;                /* in the form that the products want */
-  bool has_finite_queries;      /* found only where it can let a block be skipped */
+  real *queries;                /* as reals, unless the products are of stored integers */
+  packed_rows packed;
+  real length; /* a bound on the queries' lengths; negative until padding.c needs it */
   real *shifts;
   leader *leaders;        /* kept only under a limit on the weights */
   real *recent, *earlier; /* sums: a line for each padded value channel, then the weights' */
 } tile;
 
-/* A block of keys and values, in the form that the products want, and a tile's memory for it. */
+/* A block of keys and values, in the forms that the products want, and a tile's memory for it. */
 typedef struct key_block {
-  size_t first, count;
-  real *keys;             /* see transpose_keys; BLOCK more reals follow */
-  strided_rows values;    /* a row of padded channels for each key */
-  real *value_room;       /* for those, unless they are read where they lie */
+  size_t first, count; /* the keys that the products have read */
+  real *keys;          /* see transpose_keys */
+  strided_rows values; /* a row of padded channels for each key */
+  real *value_room;    /* for those, unless they are read where they lie */
+  packed_rows packed;
+  real *value_units, *value_sizes;
+  uint64_t unusual_values; /* a bit for each key */
+  size_t first_measured;
+  real length;            /* a bound on the lengths of the keys from that one on */
   real *scores, *weights; /* BLOCK lines each */
   real *rows;             /* room for a tile's, or a block's, rows of any operand */
 } key_block;
 
-/* The two matrix products, in reals or in integers. */
+/* The two matrix products, in reals or in integers. Each function may spoil the block's `rows`. */
 struct products {
-  void (*read_queries)(const key_head *h, const tile *t, real *rows);
+  void (*read_queries)(const key_head *h, tile *t, real *rows);
   void (*read_block)(const key_head *h, key_block *b);
   /* Fills the first `count` lines of scores, and may spoil the rest. */
   void (*score)(const key_head *h, const tile *t, const key_block *b, size_t count);
-  /* Adds to the recent sums. `count` is a multiple of 4 here, and lines past the block's keys are
-   * -inf. `maxima` are this block's, and no key before `first_excluded` is excluded.
-   */
+  /* Adds `count` keys to the recent sums. Lines of -inf follow theirs, up to a multiple of 4.
+   * `maxima` are this block's, and no key before `first_excluded` is excluded. */
   void (*add_values)(const key_head *h, const tile *t, const key_block *b, size_t count,
                      const real *maxima, size_t first_excluded);
-  real unit; /* what a term of 1 adds to the total */
+  real unit;                          /* what a term of 1 adds to the total */
+  size_t fewest_queries, fewest_keys; /* below either, real_products are as quick */
 };
 
+#ifdef ES_BYTE_DOTS
+#define integer_products ES_NAME(integer_byte_products)
+#define rounded_products ES_NAME(rounded_byte_products)
+#else
+#define integer_products ES_NAME(integer_word_products)
+#define rounded_products ES_NAME(rounded_word_products)
+#endif
 #define real_products ES_NAME(real_products)
-#define word_products ES_NAME(word_products)
-#define byte_products ES_NAME(byte_products)
-extern const products real_products, word_products, byte_products;
+extern const products real_products, integer_products, rounded_products;
 
 INLINE real *line_of(real *lines, size_t line, size_t vector) {
   return lines + line * TILE_LANES + vector * LANES;
@@ -72,15 +91,18 @@ static inline void transpose(const real *from, size_t row_pitch, size_t rows, si
 
 /* Keys lie in panels of PADDING, so that a product reads them in order. Each panel has a row for
  * each of `items` items, which is a multiple of 4. */
-static inline void transpose_keys(const real *from, size_t row_pitch, size_t items,
-                                  const key_block *b) {
-  for (size_t j = 0; j < b->count; j += PADDING)
-    transpose(from + j * row_pitch, row_pitch, PADDING, items, b->keys + j * items, PADDING);
+static inline void transpose_keys(const real *from, size_t row_pitch, size_t count, size_t items,
+                                  real *panels) {
+  for (size_t j = 0; j < count; j += PADDING)
+    transpose(from + j * row_pitch, row_pitch, PADDING, items, panels + j * items, PADDING);
 }
 
-INLINE strided_rows keys_from(const key_block *b, size_t items, size_t key, size_t item) {
-  const real *panel = b->keys + key / PADDING * PADDING * items;
-  return (strided_rows){(const char *)(panel + item * PADDING + key % PADDING),
+INLINE real *key_in(real *panels, size_t items, size_t key) {
+  return panels + key / PADDING * PADDING * items + key % PADDING;
+}
+
+INLINE strided_rows keys_from(real *panels, size_t items, size_t key, size_t item) {
+  return (strided_rows){(const char *)(key_in(panels, items, key) + item * PADDING),
                         PADDING * sizeof(real)};
 }
 

@@ -110,7 +110,13 @@ void read_addends(const key_head *h, size_t query, size_t first, size_t count, r
       v_store(addends + i, v_select(v_zero_bytes(keep + i), v_set(-INFINITY), v_load(addends + i)));
     for (; i < count; i++) addends[i] = keep[i] ? addends[i] : -INFINITY;
   }
-  for (size_t i = count; i < BLOCK; i++) addends[i] = -INFINITY;
+  size_t past = count / LANES * LANES;
+  if (past < count) {
+    const vmask is_key = v_less(v_lane_numbers(), v_set((real)(count - past)));
+    v_store(addends + past, v_select(is_key, v_load(addends + past), v_set(-INFINITY)));
+    past += LANES;
+  }
+  for (; past < BLOCK; past += LANES) v_store(addends + past, v_set(-INFINITY));
 }
 
 INLINE void encode_as(es_type type, const real *row, size_t depth, void *to) {
