@@ -259,6 +259,14 @@ INLINE vdots v_dot(vbits a, vbits b, vdots sums) {
 typedef vbits vdots;
 typedef int16_t __attribute__((may_alias)) dot_item;
 INLINE vdots v_dot(vbits a, vbits b, vdots sums) { return dot_words(a, b, sums); }
+typedef uint16_t vpairs __attribute__((vector_size(32)));
+INLINE vpairs v_dot_pairs(vbits a, vbits b, vpairs sums) {
+  return sums + (vpairs)_mm256_maddubs_epi16((__m256i)a, (__m256i)b);
+}
+INLINE vbits v_join_pairs(vpairs sums) {
+  return (vbits)_mm256_madd_epi16((__m256i)sums, _mm256_set1_epi16(1));
+}
+INLINE vreal v_sqrt(vreal v) { return _mm256_sqrt_ps(v); }
 #endif
 INLINE vreal v_max_magnitude(vreal a, vreal b) {
   return (vreal)_mm256_max_epu32((__m256i)((vbits)a & INT32_MAX), (__m256i)b);

@@ -213,6 +213,14 @@ typedef int16_t __attribute__((may_alias)) dot_item;
 INLINE vdots v_dot(vbits a, vbits b, vdots sums) {
   return sums + (vdots)_mm512_madd_epi16((__m512i)a, (__m512i)b);
 }
+typedef uint16_t vpairs __attribute__((vector_size(64)));
+INLINE vpairs v_dot_pairs(vbits a, vbits b, vpairs sums) {
+  return sums + (vpairs)_mm512_maddubs_epi16((__m512i)a, (__m512i)b);
+}
+INLINE vbits v_join_pairs(vpairs sums) {
+  return (vbits)_mm512_madd_epi16((__m512i)sums, _mm512_set1_epi16(1));
+}
+INLINE vreal v_sqrt(vreal v) { return _mm512_sqrt_ps(v); }
 #endif
 INLINE vreal v_max_magnitude(vreal a, vreal b) {
   return (vreal)_mm512_max_epu32((__m512i)((vbits)a & INT32_MAX), (__m512i)b);

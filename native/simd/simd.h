@@ -68,6 +68,13 @@
  *   DOT_OFFSET                       128 if the items of `b` are signed, or else 0
  *   v_max_magnitude(a, b)            the larger of |a| and a magnitude b; NaN if either is
  *   v_from_signed(bits)              32-bit signed integers, as reals
+ *
+ * With SIMD_DOTS but not ES_BYTE_DOTS
+ *   vpairs                           16-bit sums, which wrap
+ *   v_dot_pairs(a, b, sums)          adds to each the dot product of two bytes, which saturates;
+ *                                    those of `a` are unsigned
+ *   v_join_pairs(sums)               the sum of each lane's two sums, as signed
+ *   v_sqrt
  */
 #ifndef ES_SIMD_H
 #define ES_SIMD_H

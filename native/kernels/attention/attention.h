@@ -23,9 +23,9 @@
 
 /* A load that stays inside its loop. Where registers are one short, the compiler would otherwise
  * keep this in one, and a sum in memory, for which every turn must wait. */
-INLINE vreal v_load_anew(const real *p) {
-  __asm__ volatile("" : "+r"(p) : "m"(*(const real(*)[LANES])p));
-  return v_load(p);
+INLINE vreal v_load_anew(const real **p, size_t index) {
+  __asm__ volatile("" : "+r"(*p) : "m"(*(const real(*)[LANES])(*p + index)));
+  return v_load(*p + index);
 }
 
 /* Rows of reals are padded with zeros to a multiple of this, which every vector divides. */
@@ -65,6 +65,7 @@ typedef struct constants {
   real headroom;
   real output_gain, output_zero; /* take a mean of stored values to the stored result */
   const products *products;
+  bool may_round; /* the descriptor's `int8` */
   chain_rules rules;
 } constants;
 

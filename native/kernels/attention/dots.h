@@ -14,9 +14,16 @@
 
 static inline size_t units_of(size_t depth) { return es_round_up(es_divide_up(depth, PACK), 4); }
 
+#ifdef DOTS_IN_PAIRS /* which the file that includes this may define */
+typedef vpairs vsums;
+#else
 typedef vdots vsums;
-INLINE vdots add_product(vreal line, vreal items, size_t lane, vdots sums) {
-#ifdef SIMD_LANE_PRODUCTS
+#endif
+
+INLINE vsums add_product(vreal line, vreal items, size_t lane, vsums sums) {
+#if defined(DOTS_IN_PAIRS)
+  return (void)lane, v_dot_pairs(v_bits(line), v_bits(items), sums);
+#elif defined(SIMD_LANE_PRODUCTS)
   return v_dot_lane(v_bits(line), v_bits(items), lane, sums);
 #else
   return (void)lane, v_dot(v_bits(line), v_bits(items), sums);
@@ -27,39 +34,16 @@ INLINE vdots add_product(vreal line, vreal items, size_t lane, vdots sums) {
 #endif
 #include "multiply.h"
 
-/* The scores of the packed queries and keys, with their terms and their scales if they have any. */
-INLINE void score_units(size_t vectors, bool has_terms, bool has_scales, size_t depth,
-                        const tile *t, const key_block *b, size_t count) {
-  const packed_rows q = t->packed, k = b->packed;
-  for (size_t j = 0; j < count; j += LINES) {
-    vsums sums[LINES][TILE_VECTORS];
-    EACH (r, LINES) {
-      const vbits term = v_bits(v_set(load_as(REAL_TYPE, k.terms, j + r)));
-      EACH (u, vectors)
-        sums[r][u] = (vdots)(has_terms ? term + v_bits(v_load(q.terms + u * LANES)) : (vbits){0});
-    }
-    multiply(vectors, q.units, keys_from(k.units, units_of(depth), j, 0), es_divide_up(depth, PACK),
-             sums);
-    real *scores = line_of(b->scores, j, 0);
-    EACH (r, LINES) {
-      const vreal key_scale = v_set(has_scales ? k.scales[j + r] : 1);
-      EACH (u, vectors) {
-        const vreal sum = v_from_signed((vbits)sums[r][u]);
-        v_store(line_of(scores, r, u),
-                has_scales ? sum * (key_scale * v_load(q.scales + u * LANES)) : sum);
-      }
-    }
-  }
-}
+INLINE vbits broadcast_integer(const real *p) { return v_bits(v_set(load_as(REAL_TYPE, p, 0))); }
 
-/* Splits exp(gain * d) into 2^f, for the result, and a power of two. The first is times `factor`,
- * and within 0.0001 of it. */
-INLINE vreal rough_exp_factors(vreal d, exp_gain gain, real factor, vreal *power) {
-  exp_reduce(1, &d, power, gain);
-  *power = v_from_bits(v_bits(*power) << FRACTION_BITS);
-  vreal p = v_set(rough_exp2_coefficients[0] * factor);
-  EACH (i, 3) p = v_fma(p, d, v_set(rough_exp2_coefficients[i + 1] * factor));
-  return p;
+/* As exp_factors, but within 0.0001, and with the polynomial times `factor`. */
+INLINE void rough_exp_factors(size_t count, vreal d[], vreal power[], exp_gain gain, real factor) {
+  vreal f[BUNDLE];
+  exp_reduce(count, d, power, gain);
+  EACH (i, count) f[i] = d[i], d[i] = v_set(rough_exp2_coefficients[0] * factor);
+  EACH (c, 3)
+    EACH (i, count) d[i] = v_fma(d[i], f[i], v_set(rough_exp2_coefficients[c + 1] * factor));
+  EACH (i, count) power[i] = v_from_bits(v_bits(power[i]) << FRACTION_BITS);
 }
 
 INLINE vbits merge_bits(uint32_t from_low, vbits low, vbits high) {
@@ -71,11 +55,14 @@ INLINE vbits join_words(vreal low, vreal high) {
   return merge_bits(0xffff, v_bits(low), v_bits(high) << 16);
 }
 
+INLINE vbits join_bytes(const vreal numbers[4]) {
+  return merge_bits(0xff00ff, join_words(numbers[0], numbers[2]),
+                    join_words(numbers[1], numbers[3]) << 8);
+}
+
 /* A unit from PACK integers, each plus ROUNDER. */
 INLINE vreal unit_of(const vreal rounded[]) {
-  if (PACK == 2) return v_from_bits(join_words(rounded[0], rounded[1]));
-  return v_from_bits(merge_bits(0xff00ff, join_words(rounded[0], rounded[2]),
-                                join_words(rounded[1], rounded[3]) << 8));
+  return v_from_bits(PACK == 2 ? join_words(rounded[0], rounded[1]) : join_bytes(rounded));
 }
 
 /* Stores the weights of four keys from `key` on, each plus ROUNDER, and returns their total. The
@@ -109,7 +96,7 @@ INLINE void add_units(size_t vectors, size_t depth, const tile *t, const key_blo
     vsums sums[LINES][TILE_VECTORS];
     EACH (plane, PLANES) {
       EACH (r, LINES)
-        EACH (u, vectors) sums[r][u] = (vdots)(plane ? (vbits)sums[r][u] << 8 : starts[u]);
+        EACH (u, vectors) sums[r][u] = (vsums)(plane ? (vbits)sums[r][u] << 8 : starts[u]);
       multiply(vectors, line_of(b->weights, plane * BLOCK / 4, 0), from_item(values, at),
                es_divide_up(count, PACK), sums);
     }

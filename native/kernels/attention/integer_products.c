@@ -85,21 +85,35 @@ static void read_keys_and_values(const key_head *h, key_block *b) {
   pack_values(h, b);
 }
 
+INLINE void score_with(size_t vectors, size_t depth, const tile *t, const key_block *b,
+                       size_t count) {
+  const packed_rows q = t->packed, k = b->packed;
+  for (size_t j = 0; j < count; j += LINES) {
+    vsums sums[LINES][TILE_VECTORS];
+    EACH (r, LINES) {
+      const vbits term = broadcast_integer(k.terms + j + r);
+      EACH (u, vectors) sums[r][u] = (vdots)(term + v_bits(v_load(q.terms + u * LANES)));
+    }
+    multiply(vectors, q.units, keys_from(k.units, units_of(depth), j, 0), es_divide_up(depth, PACK),
+             sums);
+    real *scores = line_of(b->scores, j, 0);
+    EACH (r, LINES)
+      EACH (u, vectors) v_store(line_of(scores, r, u), v_from_signed((vbits)sums[r][u]));
+  }
+}
+
 static void score(const key_head *h, const tile *t, const key_block *b, size_t count) {
-  WITH_VECTORS(t, score_units, true, false, h->constants->depth, t, b, count);
+  WITH_VECTORS(t, score_with, h->constants->depth, t, b, count);
 }
 
 /* Returns the total of the rounded weights. */
 INLINE vreal find_weights(real *scores, vreal maximum, exp_gain gain, size_t count, real *weights) {
   vreal total = v_set(0);
   for (size_t j = 0; j < count; j += 4) {
-    vreal rounded[4];
-    EACH (i, 4) {
-      const vreal d = v_load(line_of(scores, j + i, 0)) - maximum;
-      vreal power;
-      const vreal fraction = rough_exp_factors(d, gain, LARGEST_WEIGHT, &power);
-      rounded[i] = v_fma(fraction, power, v_set(ROUNDER));
-    }
+    vreal rounded[4], powers[4];
+    EACH (i, 4) rounded[i] = v_load(line_of(scores, j + i, 0)) - maximum;
+    rough_exp_factors(4, rounded, powers, gain, LARGEST_WEIGHT);
+    EACH (i, 4) rounded[i] = v_fma(rounded[i], powers[i], v_set(ROUNDER));
     total += store_weights(weights, j, rounded);
   }
   return total;

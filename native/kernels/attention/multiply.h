@@ -23,7 +23,7 @@ INLINE void multiply(size_t vectors, const real *lines, strided_rows items, size
       const vreal item = v_set(load_as(REAL_TYPE, row, r));
 #endif
 #ifdef PRODUCT_NEEDS_A_REGISTER
-      if (vectors == TILE_VECTORS) line[vectors - 1] = v_load_anew(lines + (vectors - 1) * LANES);
+      if (vectors == TILE_VECTORS) line[vectors - 1] = v_load_anew(&lines, (vectors - 1) * LANES);
 #endif
       EACH (u, vectors) sums[r][u] = add_product(line[u], item, r % LANES, sums[r][u]);
     }

@@ -38,6 +38,7 @@ static constants constants_of(const es_plan *plan) {
                      .output_gain =
                          (real)(es_attention_of(plan)->values.scale / plan->output.scale),
                      .output_zero = (real)plan->output.zero_point,
+                     .may_round = d->int8,
                      .rules = rules_of(plan, score_gain)};
 }
 

@@ -82,9 +82,9 @@ INLINE void weigh_channels(es_type type, size_t count, size_t vectors, const rea
     const char *row =
         values->rows.data + (ptrdiff_t)j * values->rows.stride + at * es_type_size(type);
     EACH (u, vectors) {
-      const vreal value = lacks_register
-                              ? v_load_as(type, row, u * LANES) - v_load_anew(zero_points)
-                              : load_row(type, values, row, u * LANES);
+      const vreal value = lacks_register ? v_load_as(type, row, u * LANES) -
+                                               v_load_anew(&(const real *){zero_points}, 0)
+                                         : load_row(type, values, row, u * LANES);
       EACH (n, count) sums[n][u] = v_fma(v_set(weights[n * SCORE_ROOM + j]), value, sums[n][u]);
     }
   }

@@ -11,12 +11,15 @@
 /* The lines that a product sums at once. With TILE_VECTORS each, they fill most registers. */
 #define LINES (REGISTERS / 4)
 
+/* The fewest channels whose products are summed in one go. A row has a term for each such chain. */
+#define SHORTEST_DOT_CHAIN 32
+
 /* Queries or keys as integers. See dots.h. */
 typedef struct packed_rows {
   real *units;
-  real *terms;      /* a 32-bit integer for each row, which takes the zero points out of a score */
+  real *terms;      /* integers that take the zero points out of a score */
   real *scales;     /* for each row, if it was rounded */
-  bool has_unusual; /* see rounded_products.c */
+  bool has_unusual; /* see rounding.h */
 } packed_rows;
 
 typedef struct tile {
@@ -58,13 +61,15 @@ struct products {
   size_t fewest_queries, fewest_keys; /* below either, real_products are as quick */
 };
 
+/* A build with byte dot products shares its ES_NAME with one that lacks them. */
 #ifdef ES_BYTE_DOTS
-#define integer_products ES_NAME(integer_byte_products)
-#define rounded_products ES_NAME(rounded_byte_products)
+#define DOTS_NAME(name) ES_NAME(name##_with_byte_dots)
 #else
-#define integer_products ES_NAME(integer_word_products)
-#define rounded_products ES_NAME(rounded_word_products)
+#define DOTS_NAME(name) ES_NAME(name##_with_word_dots)
 #endif
+
+#define integer_products DOTS_NAME(integer_products)
+#define rounded_products DOTS_NAME(rounded_products)
 #define real_products ES_NAME(real_products)
 extern const products real_products, integer_products, rounded_products;
 

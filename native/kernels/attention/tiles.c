@@ -2,15 +2,19 @@
 #include "padding.h"
 
 #define TASK_QUERIES (LANES == 1 ? 48 : 192)
-/* A task of its own would read every block again for so few queries, so the last one takes them. */
-#define SPARE_QUERIES (TASK_QUERIES / 6)
 /* A causal tile computes as many keys as its last query sees, so wide vectors take a narrower one.
  */
 #define CAUSAL_VECTORS (LANES >= 16 ? 2 : TILE_VECTORS)
-#define TASK_TILES ((TASK_QUERIES + SPARE_QUERIES - 1) / (CAUSAL_VECTORS * LANES) + 1)
+#define MOST_TILES (3 * TASK_QUERIES / (CAUSAL_VECTORS * LANES))
+
+/* Each task reads every block, which costs twice as much if it is rounded. */
+static size_t task_queries(const constants *c) { return TASK_QUERIES * (c->may_round ? 2 : 1); }
+
+/* So few are not worth a task of their own, and the last one takes them. */
+static size_t spare_queries(const constants *c) { return task_queries(c) / 6; }
 
 typedef struct task {
-  tile tiles[TASK_TILES];
+  tile tiles[MOST_TILES];
   key_block block;
   real *addends; /* BLOCK lines */
   size_t blocks_done, block_keys;
@@ -21,7 +25,7 @@ static size_t sum_reals(const constants *c) { return (padded(c->value_depth) + 1
 /* A unit is at least two numbers. */
 static packed_rows take_packed_rows(arena *a, size_t count, size_t depth) {
   packed_rows p = {.units = take_reals(a, count * depth / 2)};
-  p.terms = take_reals(a, count);
+  p.terms = take_reals(a, count * es_divide_up(depth, SHORTEST_DOT_CHAIN));
   p.scales = take_reals(a, count);
   return p;
 }
@@ -29,7 +33,8 @@ static packed_rows take_packed_rows(arena *a, size_t count, size_t depth) {
 static task lay_out(const constants *c, arena *a) {
   const size_t depth = padded(c->depth), value_depth = padded(c->value_depth);
   task t = {0};
-  for (tile *each = t.tiles; each < t.tiles + TASK_TILES; each++) {
+  const size_t tiles = es_divide_up(task_queries(c) + spare_queries(c), CAUSAL_VECTORS * LANES);
+  for (tile *each = t.tiles; each < t.tiles + tiles; each++) {
     each->queries = take_reals(a, depth * TILE_LANES);
     each->packed = take_packed_rows(a, TILE_LANES, depth);
     each->shifts = take_reals(a, TILE_LANES);
@@ -396,7 +401,9 @@ static void run_task(const key_head *h, size_t first, size_t end, task *work) {
 }
 
 static size_t tasks_per_head(const es_attention *a) {
-  return es_divide_up(es_max(a->queries * a->sharing, TASK_QUERIES) - SPARE_QUERIES, TASK_QUERIES);
+  const constants *c = a->plan->state;
+  return es_divide_up(es_max(a->queries * a->sharing, task_queries(c)) - spare_queries(c),
+                      task_queries(c));
 }
 
 static const products *products_for(const es_attention *a) {
@@ -412,8 +419,8 @@ static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch
   for (size_t i = first, each = tasks_per_head(a); i < end; i++) {
     key_head h = key_head_at(a, i / each);
     /* Last queries first: under `causal` they take longest, and threads then finish together. */
-    const size_t query = (each - 1 - i % each) * TASK_QUERIES,
-                 end_query = i % each ? query + TASK_QUERIES : h.queries;
+    const size_t query = (each - 1 - i % each) * task_queries(h.constants),
+                 end_query = i % each ? query + task_queries(h.constants) : h.queries;
     h.products = products_for(a);
     h.has_same_mask =
         is_same_for_queries(&h, &a->mask, h.mask ? h.mask : h.clearing_mask, query, end_query);
@@ -424,6 +431,7 @@ static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch
 
 void run_tiles(const es_job *job) {
   const es_attention *a = job->arguments;
-  const size_t scores = es_min(a->queries * a->sharing, TASK_QUERIES) * es_min(a->keys, 1u << 16);
+  const size_t scores =
+      es_min(a->queries * a->sharing, task_queries(job->plan->state)) * es_min(a->keys, 1u << 16);
   es_parallel(job, run_tasks, a->batches * a->key_heads * tasks_per_head(a), 4 * scores);
 }
