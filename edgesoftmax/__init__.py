@@ -1,4 +1,4 @@
-"""A quantized, embedded inference runtime for the softmax family."""
+"""A quantized, embedded inference runtime for the softmax family and the layers of a transformer."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from .onnx.session import onnxruntime_path
     from .ops.attention import attention
     from .ops.dense import cross_entropy, log_softmax, log_softmax_grad, logsumexp, softmax, softmax_grad, top_k
+    from .ops.linear import linear
+    from .ops.norms import layer_norm, rms_norm
     from .ops.quantize import quantize
     from .ops.sampling import sample
     from .ops.scatter import (
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     )
     from .ops.segment import segment_log_softmax, segment_softmax
     from .ops.sparse import sparse_log_softmax, sparse_softmax
+    from .ops.weights import Weights
     from .runtime.plan import Plan
     from .runtime.planning import plan
     from .tflite.delegate import delegate_path
@@ -47,6 +50,9 @@ _LAZY = {
     "core.tensor_info": ("TensorInfo",),
     "ops.attention": ("attention",),
     "ops.dense": ("cross_entropy", "log_softmax", "log_softmax_grad", "logsumexp", "softmax", "softmax_grad", "top_k"),
+    "ops.linear": ("linear",),
+    "ops.norms": ("layer_norm", "rms_norm"),
+    "ops.weights": ("Weights",),
     "runtime.planning": ("plan",),
     "runtime.plan": ("Plan",),
     "ops.sampling": ("sample",),
@@ -80,6 +86,7 @@ __all__ = [
     "Plan",
     "QTensor",
     "TensorInfo",
+    "Weights",
     "accelerate",
     "attention",
     "available_backends",
@@ -87,6 +94,8 @@ __all__ = [
     "delegate_path",
     "export_onnx",
     "import_onnx",
+    "layer_norm",
+    "linear",
     "load",
     "log_softmax",
     "log_softmax_grad",
@@ -94,6 +103,7 @@ __all__ = [
     "onnxruntime_path",
     "plan",
     "quantize",
+    "rms_norm",
     "sample",
     "scatter_log_softmax",
     "scatter_log_softmax_grad",

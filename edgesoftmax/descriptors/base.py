@@ -81,7 +81,7 @@ class Descriptor:
         return (wide_float(x),)
 
     def operand_sizes(self, operand: Operand, x: Sizes) -> Sizes:
-        return x
+        return self.result_sizes(x)[0] if operand.extent is Extent.RESULT else x
 
     def full_shape(self, shapes: Sequence[Shape]) -> Shape:
         """What operands broadcast to, from the operands' shapes."""

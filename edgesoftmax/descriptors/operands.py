@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.dtypes import BOOL, FLOAT64, INT32, INT64, STORAGE_NAMES, DType, is_float, is_quantized
+from ..core.dtypes import BOOL, FLOAT32, FLOAT64, INT32, INT64, STORAGE_NAMES, DType, is_float, is_quantized
 from ..core.errors import ArgumentError
 
 
@@ -16,6 +16,7 @@ class Extent(Enum):
     """How an operand's shape follows from that of the lead operand."""
 
     ELEMENTS = auto()  # the same
+    RESULT = auto()  # that of the result
     DERIVED = auto()  # what the descriptor's `operand_sizes` says
     OPEN = auto()  # likewise, but the size of its last axis comes with each call
     BROADCAST = auto()  # any that broadcasts to it; a workload reads it through its strides
@@ -45,6 +46,13 @@ def reals(name: str, dtype: DType) -> DType:
     if not is_float(dtype):
         raise ArgumentError(f"{name} is {dtype}; convert it to one of {', '.join(STORAGE_NAMES)}")
     return dtype
+
+
+def float32s(name: str, dtype: DType) -> DType:
+    """Narrower floats are widened. Wider ones are refused, as narrowing would change them in silence."""
+    if not is_float(dtype) or dtype == FLOAT64:
+        raise ArgumentError(f"{name} is {dtype}, but this operation takes float32; pass np.float32({name})")
+    return FLOAT32
 
 
 def integers(name: str, dtype: DType) -> DType:

@@ -11,28 +11,40 @@ from numpy import ndarray
 
 from ..backends.protocols import DirectCall
 from ..core.arrays import HOST, as_array, device_of
+from ..core.packed import PackedWeights
 from ..core.qtensor import QTensor
 from ..core.quantization import Quantization
 from ..core.tensor_info import TensorInfo
 from ..descriptors.base import Descriptor
 from ..descriptors.operands import Operand
 from ..descriptors.operation import Operation
+from ..support.cache import Cache
 from .accepting import as_flags, signature, stored_info
 from .direct import direct_call
-from .plan import Plan, cache
+from .plan import Plan
 
-_IMMUTABLE = (type(None), int, float, str, type, np.number, np.bool_, np.dtype, Quantization)
+_IMMUTABLE = (type(None), int, float, str, type, np.number, np.bool_, np.dtype, Quantization, PackedWeights)
 
-_find = cache.get
+MAX_CACHED_PLANS, MAX_CACHED_BYTES = 1024, 64 << 20
+
+shared_cache: Cache[Any] = Cache(MAX_CACHED_PLANS, MAX_CACHED_BYTES)
+"""Of plans, and of their direct calls. Only Weights have caches of their own."""
+
 _device_types: set[type] = set()  # of the arrays that have come from a device so far
 
 
 def call(
-    kind: type[Descriptor], values: tuple[Any, ...], arguments: tuple[Any, ...], out: Any, mask: Any, stream: Any
+    kind: type[Descriptor],
+    values: tuple[Any, ...],
+    arguments: tuple[Any, ...],
+    out: Any,
+    mask: Any,
+    stream: Any,
+    cache: Cache[Any] = shared_cache,
 ) -> Any:
     """Run an operation: by its direct call if that takes the values, and otherwise by its plan.
 
-    `values` has the required operands, and then the optional ones up to the last that is given, with None for a gap.
+    `values` has the required operands, and then optional ones, with None for any that is not given.
     `arguments` are the threads, those of `kind.of`, and the backend. Any that must be integers come in the first three,
     whose types are part of each key: True must not pass for 1.
     """
@@ -48,7 +60,7 @@ def call(
         if len(values) > 1:
             key += kind.key_of(values[1:])
         try:
-            direct = _find(key)
+            direct = cache.get(key)
         except TypeError:  # an argument such as a list of axes has no hash
             direct = None
         if direct is not None and (result := direct(values, out, mask)) is not None:
@@ -57,8 +69,8 @@ def call(
     if mask is not None or len(values) > 1 or type(x) is not ndarray:
         viewed, flags = tuple(map(_viewed, kind.operands + kind.optional, values)), as_flags(mask)
         if flags is not mask or any(map(is_not, viewed, values)):  # the direct call may take these
-            return call(kind, viewed, arguments, out, flags, stream)
-    made = cached_plan(kind, values, arguments)
+            return call(kind, viewed, arguments, out, flags, stream, cache)
+    made = cached_plan(kind, values, arguments, None, cache)
     has_gaps = len(values) > len(made._operation.inputs)
     if is_plain and direct is None and _is_immutable(key) and (type(x) is ndarray or device_of(x) != HOST):
         direct = direct_call(made._operation, made._workload, any_shape=True) if type(x) is ndarray else made._direct
@@ -69,7 +81,13 @@ def call(
     return made.__call__(*given, out=out, mask=mask, stream=stream)  # a method call is quicker than made(...)
 
 
-def cached_plan(kind: type[Descriptor], values: Sequence[Any], arguments: tuple[Any, ...], stream: Any = None) -> Plan:
+def cached_plan(
+    kind: type[Descriptor],
+    values: Sequence[Any],
+    arguments: tuple[Any, ...],
+    stream: Any = None,
+    cache: Cache[Any] = shared_cache,
+) -> Plan:
     """The plan for a `call` of these arguments. A value may be a TensorInfo."""
     count = len(kind.operands)
     examples = tuple([signature(value, operand.name) for operand, value in zip(kind.operands, values)])
@@ -80,7 +98,7 @@ def cached_plan(kind: type[Descriptor], values: Sequence[Any], arguments: tuple[
             examples += (signature(value, operand.name),)
     key = kind, arguments, *map(type, arguments[:3]), examples, optional, stream
     try:
-        made: Plan | None = _find(key)
+        made: Plan | None = cache.get(key)
     except TypeError:
         made = None
     if made is None:

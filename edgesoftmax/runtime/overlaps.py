@@ -23,7 +23,7 @@ def refuse_overlaps(operation: Operation, inputs: Sequence[Any], mask: Any, outp
             continue
         others = [*outputs[:index], mask]
         for operand, source in zip(operation.operands, inputs):
-            if not (operation.descriptor.in_place and operand.extent is Extent.ELEMENTS):
+            if not (operation.descriptor.in_place and operand.extent in (Extent.ELEMENTS, Extent.RESULT)):
                 others.append(source)
             elif _overlap(out, source) and layout_of(out) != layout_of(source):
                 raise ArgumentError("out partly overlaps the input; pass the very same array, or a separate one")

@@ -15,20 +15,13 @@ from ..core.arrays import HostArray, to_keep
 from ..core.errors import ArgumentError, BackendError
 from ..core.qtensor import QTensor, label
 from ..core.tensor_info import TensorInfo, quantization_of
-from ..descriptors.operands import BIAS
 from ..descriptors.operation import Operation
-from ..support.cache import Cache
 from .accepting import accept, as_flags, signature, split_out, stored_info
 from .bindings import follow, pins
 from .device import steps_on_device
 from .direct import direct_call, pass_over
 from .host import Step, out_of_memory, steps_on_host
 from .overlaps import refuse_overlaps, refuse_reused_quantization
-
-MAX_CACHED_PLANS, MAX_CACHED_BYTES = 1024, 64 << 20
-
-cache: Cache[Any] = Cache(MAX_CACHED_PLANS, MAX_CACHED_BYTES)
-"""The one cache: of plans, and of their direct calls."""
 
 
 class Container(Protocol):
@@ -45,7 +38,7 @@ class Container(Protocol):
 class Plan:
     """An operation prepared for one kind of input; `plan` makes it. Immutable, so threads may share it."""
 
-    __slots__ = ("_backend", "_container", "_direct", "_operation", "_selector", "_stream", "_workload")
+    __slots__ = ("_backend", "_container", "_direct", "_operation", "_selector", "_stream", "_twins", "_workload")
 
     def __init__(
         self, operation: Operation, backend: str, stream: Any = None, container: Container | None = None
@@ -57,6 +50,7 @@ class Plan:
         if reason is not None:
             raise BackendError(f"the {self.backend} backend declines this operation: {reason}")
         self._check_stream(stream)
+        self._twins: dict[Any, Plan] = {}
         self._workload = self._backend.create_workload(operation)
         direct = direct_call(operation, self._workload) if stream is None else pass_over
         self._direct = direct if container is None else partial(_call_unpacked, container, direct)
@@ -81,11 +75,10 @@ class Plan:
         """What it gives."""
         return self._operation.outputs
 
-    def __call__(self, *values: Any, out: Any = None, mask: Any = None, bias: Any = None, stream: Any = None) -> Any:
-        """Run on `values`. The result goes to `out` if given, and is returned."""
-        if bias is not None:
-            self = (type(bias) is ndarray and cache.get((self, bias.dtype))) or self._with_bias(bias)
-            values += (bias,)
+    def __call__(self, *values: Any, out: Any = None, mask: Any = None, stream: Any = None, **named: Any) -> Any:
+        """Run on `values`, and optional operands such as `bias`. The result goes to any `out`, and is returned."""
+        if named:
+            self, values = self._with_named(values, named)
         if stream is None and (result := self._direct(values, out, mask)) is not None:
             return result
         if (flags := as_flags(mask)) is not mask:
@@ -95,14 +88,13 @@ class Plan:
         return result
 
     def bind(
-        self, *values: Any, out: Any = None, mask: Any = None, bias: Any = None, stream: Any = None
+        self, *values: Any, out: Any = None, mask: Any = None, stream: Any = None, **named: Any
     ) -> Callable[[], Any]:
         """Fix the buffers, and return the cheapest call: it reads what they hold then, and returns the result.
 
         The call keeps the buffers alive and has its own workspace, so give each thread its own.
         """
-        if bias is not None:
-            self, values = self._with_bias(bias), (*values, bias)
+        self, values = self._with_named(values, named)
         outs = list(split_out(out, len(self.outputs)))
 
         def bind() -> Callable[[], Any]:
@@ -137,23 +129,29 @@ class Plan:
     def __repr__(self) -> str:
         return f"<Plan {self.kernel} on {self.backend}: {', '.join(map(repr, self.inputs))}>"
 
-    def _with_bias(self, bias: Any) -> Plan:
-        """This plan for a bias of that type."""
-        example = signature(bias, "bias")
-        key = self, example[1]
-        twin: Plan | None = cache.get(key)
-        if twin is None:
-            if self._container is not None:
-                raise ArgumentError("a sparse operation takes no bias; add it to the values")
-            planned = self._operation
-            planned.descriptor.require_taken(BIAS.name)
-            infos = {**dict(zip(planned.operands, planned.inputs)), BIAS: stored_info(BIAS, example)}
-            optional = [operand for operand in planned.descriptor.optional if operand in infos]
-            inputs = [infos[operand] for operand in (*planned.descriptor.operands, *optional)]
-            operation = Operation.of(planned.descriptor, inputs, planned.threads, optional)
-            twin = Plan(operation, self._selector, self._stream)
-            cache.put(key, twin, 2 * twin._operation.bytes_held)
-        return twin
+    def _with_named(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Plan, tuple[Any, ...]]:
+        """The plan and the values for a call that brings optional operands by name."""
+        for name, value in named.items():
+            if value is not None:
+                self = (type(value) is ndarray and self._twins.get((name, value.dtype))) or self._twin(name, value)
+                values += (value,)
+        return self, values
+
+    def _twin(self, name: str, value: Any) -> Plan:
+        """This plan with that optional operand as its last, and of that type."""
+        if self._container is not None:
+            raise ArgumentError(f"a sparse operation takes no {name}; add it to the values")
+        planned, example = self._operation, signature(value, name)
+        descriptor, key = planned.descriptor, (name, example[1])
+        descriptor.require_taken(name)
+        (operand,) = [each for each in descriptor.optional if each.name == name]
+        info = stored_info(operand, example)
+        if key not in self._twins:
+            infos = {each: its for each, its in zip(planned.operands, planned.inputs) if each != operand}
+            optional = [*list(infos)[len(descriptor.operands) :], operand]
+            operation = Operation.of(descriptor, [*infos.values(), info], planned.threads, optional)
+            self._twins[key] = Plan(operation, self._selector, self._stream)
+        return self._twins[key]
 
     def _check_stream(self, stream: Any) -> None:
         if stream is not None and self._backend.device is None:

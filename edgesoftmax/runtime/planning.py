@@ -26,7 +26,7 @@ def plan(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Plan:
     """Prepare `function(*args, **kwargs)` to run many times.
 
     Each tensor may be an example or a TensorInfo, with None for leading dimensions that vary.
-    The plan is then called with the values alone, and `out`, `mask`, `bias` and `stream`.
+    The plan is then called with the values alone, and `out`, `mask`, `stream` and optional operands such as `bias`.
     """
     planner = next((planner for each, planner in _planners if each is function), None)
     if planner is None:
@@ -73,7 +73,7 @@ def planned_as(kind: type[Descriptor], **fixed: Any) -> Callable[[Function], Fun
     return planned_by(partial(_plan_of, kind, **fixed))
 
 
-def _plan_of(kind: type[Descriptor], /, *, threads: Any, backend: Any, stream: Any, **named: Any) -> Plan:
+def _plan_of(kind: type[Descriptor], /, *, threads: Any, backend: Any, stream: Any = None, **named: Any) -> Plan:
     values = [named[operand.name] for operand in kind.operands + kind.optional]
     named["out"] = storages_of(named.get("out"), len(kind.results))
     _, *attributes = _parameters(kind.of)[0]

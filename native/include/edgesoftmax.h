@@ -1,11 +1,11 @@
-/* edgesoftmax: the softmax family for every storage type. This is the whole C interface.
+/* edgesoftmax: the softmax family and the layers of a transformer. This is the whole C interface.
  *
  * Create a plan once, then run it as often as you like. A plan never changes, so threads may
  * share it, each with its own workspace. Nothing here prints or aborts, and running never
  * allocates. Buffers are in C order and need no alignment.
  *
- * Each struct starts with its own size: set it to `sizeof` the struct and leave unused fields
- * zero. The library refuses any other size, so recompile when its soname rises.
+ * Each struct that you fill starts with its own size: set it to `sizeof` the struct and leave
+ * unused fields zero. The library refuses any other size, so recompile when its soname rises.
  */
 #ifndef EDGESOFTMAX_H
 #define EDGESOFTMAX_H
@@ -29,11 +29,11 @@ enum {
   ES_OK = 0,
   ES_ERROR_NULL = 1,        /* a required pointer is NULL */
   ES_ERROR_STRUCT_SIZE = 2, /* a struct's `size` is not its sizeof in this library */
-  ES_ERROR_DESCRIPTOR = 3,  /* op, mode, k, threads, epsilon or a depth of 0 */
+  ES_ERROR_DESCRIPTOR = 3,  /* op, mode, k, threads, epsilon, activation or a depth of 0 */
   ES_ERROR_TYPE = 4,        /* unknown, or not allowed for this operation */
   ES_ERROR_BETA = 5,
   ES_ERROR_QUANTIZATION = 6, /* a scale, a zero point or the channel layout */
-  ES_ERROR_TOO_LARGE = 7,    /* a size in bytes passes PTRDIFF_MAX, or a depth 512 */
+  ES_ERROR_TOO_LARGE = 7,    /* bytes pass PTRDIFF_MAX, a depth 512, or inputs 131,072 */
   ES_ERROR_OVERLAP = 8,      /* an output partly overlaps another buffer */
   ES_ERROR_MASK = 9,
   ES_ERROR_GROUPS = 10,      /* an index out of range, or offsets that fall or overrun */
@@ -46,7 +46,9 @@ enum {
   ES_ERROR_SETTINGS = 17,    /* a field of an es_sampling is out of range */
   ES_ERROR_ROW = 18,         /* a row to draw from holds NaN or +inf, or all of it is excluded */
   ES_ERROR_INNER = 19,       /* `inner` is 0 */
-  ES_ERROR_RULES = 20        /* a field of an es_chain_rules, or rules where they do not apply */
+  ES_ERROR_RULES = 20,       /* a field of an es_chain_rules, or rules where they do not apply */
+  ES_ERROR_WEIGHT = 21,      /* a weight is NaN, infinite or too large for float32 */
+  ES_ERROR_PACKED = 22       /* the bytes are not whole packed weights of a known version */
 };
 
 typedef int32_t es_type;
@@ -71,14 +73,17 @@ enum {
   ES_INPUT = 1,    /* the logits x, or attention's queries */
   ES_OUTPUT = 2,   /* the result */
   ES_MASK = 3,     /* strided bytes: one that is not 0 keeps its entry */
-  ES_BIAS = 4,     /* strided floats, added to beta * x; -inf excludes an entry */
+  ES_BIAS = 4,     /* strided floats, added to beta * x; -inf excludes an entry. Or see ES_LINEAR */
   ES_GRADIENT = 5, /* that of the forward output */
   ES_INDICES = 6,  /* positions that the operation writes */
   ES_TARGETS = 7,  /* a position in each row */
   ES_KEYS = 8,     /* these two are attention's */
   ES_VALUES = 9,
   ES_SETTINGS = 10, /* an es_sampling for each row; its type is ES_FLOAT64 */
-  ES_PREVIOUS = 11  /* int32 or int64 tokens, as many for each row as the last size in `shape` */
+  ES_PREVIOUS = 11, /* int32 or int64 tokens, as many for each row as the last size in `shape` */
+  ES_WEIGHTS = 12,  /* an es_weights. Only creating a plan takes it, and it needs no `info` */
+  ES_RESIDUAL = 13, /* added to the result, which may overwrite it */
+  ES_FACTORS = 14   /* a norm's weight for each position in a row */
 };
 
 /* Each takes an input and an output. On dense rows, all but the gradients also take a mask and a
@@ -94,9 +99,24 @@ enum {
   ES_LOG_SOFTMAX_GRAD = 7, /* likewise */
   ES_CROSS_ENTROPY = 8,    /* an int32 or int64 target, and one float32 or float64 loss */
   ES_ATTENTION = 9,        /* keys and values too; described after es_operand */
-  ES_SAMPLE = 10,    /* settings, perhaps previous tokens, and one int64 token; `inner` is 1 */
-  ES_QUANTIZE = 11,  /* as es_quantize does; it has no rows, and takes no beta, mask or bias */
-  ES_DEQUANTIZE = 12 /* likewise */
+  ES_SAMPLE = 10,     /* settings, perhaps previous tokens, and one int64 token; `inner` is 1 */
+  ES_QUANTIZE = 11,   /* as es_quantize does; it has no rows, and takes no beta, mask or bias */
+  ES_DEQUANTIZE = 12, /* likewise */
+  /* From here on, `inner` is 1, there is no mask, and all operands are float32 in C order. A bias
+   * has one entry for each result in a row. */
+  ES_LINEAR = 13, /* activation(x * weights' + bias) + residual; `length` is the inputs */
+  ES_LAYER_NORM =
+      14,          /* (x - mean) / sqrt(variance + epsilon) * factors + bias; may work in place */
+  ES_RMS_NORM = 15 /* x / sqrt(mean of x * x + epsilon) * factors; likewise */
+};
+
+typedef int32_t es_activation;
+enum {
+  ES_NO_ACTIVATION = 0,
+  ES_RELU = 1,
+  ES_GELU = 2,
+  ES_GELU_TANH = 3, /* the approximation of GELU by tanh */
+  ES_SILU = 4
 };
 
 typedef int32_t es_mode;
@@ -193,6 +213,8 @@ typedef struct es_descriptor {
   const es_chain_rules *rules; /* attention only; NULL for none */
   es_type quotient;            /* ES_QUANTIZE only: see es_quantize */
   int32_t int8;                /* attention only: if not 0, it may compute floats in 8 bits */
+  es_activation activation;    /* ES_LINEAR only */
+  double epsilon;              /* the norms only: from 0 to 1e30 */
 } es_descriptor;
 
 /* One tensor of a call. Creating a plan reads `role` and `info`, and running reads all but `info`,
@@ -239,9 +261,9 @@ typedef struct es_plan es_plan;
 es_status es_plan_size_operands(const es_descriptor *descriptor, const es_operand *operands,
                                 size_t count, size_t *bytes);
 
-/* Checks the arguments, chooses a kernel and builds its tables; none of the arguments needs to
- * outlive the call. The plan lives in `memory`, which must not move, or on the heap if that is
- * NULL; a build without an operating system has no heap. On failure *plan is NULL. */
+/* Checks the arguments, chooses a kernel and builds its tables. Only the bytes of packed
+ * weights must outlive the call. The plan lives in `memory`, which must not move, or on the heap if
+ * that is NULL; a build without an operating system has no heap. On failure *plan is NULL. */
 es_status es_create_operands(const es_descriptor *descriptor, const es_operand *operands,
                              size_t count, void *memory, size_t memory_size, es_plan **plan);
 
@@ -305,6 +327,29 @@ es_status es_quantize(es_type type, const void *reals, const es_tensor_info *inf
 /* Multiplies in double, and rounds that to `type`. */
 es_status es_dequantize(const es_tensor_info *info, const void *steps, es_type type, void *reals,
                         size_t count);
+
+/* A matrix for ES_LINEAR, at about a byte for each weight. It borrows the caller's bytes, which
+ * must outlive every plan that is made with it. They are the same on every CPU, so they can be
+ * stored. They need no alignment, but are read most quickly from a multiple of 64. A small build
+ * and a big-endian CPU lack these functions. */
+typedef struct es_weights {
+  size_t outputs, inputs;
+  const void *packed;
+  size_t bytes;
+} es_weights;
+
+/* The bytes that such a matrix takes, once packed. `inputs` is from 1 to 131,072. */
+es_status es_weights_size(size_t outputs, size_t inputs, size_t *bytes);
+
+/* Packs `matrix` into `memory`. It has the shape outputs x inputs, any real type, and any strides
+ * or NULL for C order. Channels count as in C order. Its `role` is not read, and nothing of it is
+ * kept.
+ */
+es_status es_pack_weights(const es_operand *matrix, void *memory, size_t memory_size,
+                          es_weights *weights);
+
+/* Checks the header and the size of bytes that were packed before, and describes them. */
+es_status es_open_weights(const void *packed, size_t bytes, es_weights *weights);
 
 /* A static sentence that says what is wrong. */
 const char *es_status_message(es_status status);

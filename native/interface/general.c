@@ -24,7 +24,7 @@ static es_status make_request(const es_descriptor *descriptor, const es_operand 
   const es_status status = sort_operands(given, count, operands);
   if (status) return status;
   *request = (es_request){.descriptor = descriptor, .roles = operands->roles, .operands = operands};
-  ES_FOR_EACH_ROLE (role, operands->roles & ~ES_ROLE(ES_MASK))
+  ES_FOR_EACH_ROLE (role, operands->roles & ~(ES_ROLE(ES_MASK) | ES_ROLE(ES_WEIGHTS)))
     if (!(request->infos[role] = operands->of[role]->info)) return ES_ERROR_NULL;
   return es_find_operation(request);
 }

@@ -13,7 +13,10 @@
   X(ES_ATTENTION, attention)                                                                       \
   X(ES_SAMPLE, sample)                                                                             \
   X(ES_QUANTIZE, quantize)                                                                         \
-  X(ES_DEQUANTIZE, dequantize)
+  X(ES_DEQUANTIZE, dequantize)                                                                     \
+  X(ES_LINEAR, linear)                                                                             \
+  X(ES_LAYER_NORM, layer_norm)                                                                     \
+  X(ES_RMS_NORM, rms_norm)
 
 #define DECLARE(op, name) extern const es_operation es_##name##_operation;
 EACH_OPERATION(DECLARE)

@@ -38,6 +38,8 @@ INLINE real v_reduce_max(vreal v) { return v; }
 INLINE real v_reduce_sum(vreal v) { return v; }
 
 #if ES_REAL_BITS == 32
+INLINE vreal v_from_signed(vbits bits) { return (float)(int32_t)bits; }
+
 typedef uint8_t vbytes;
 typedef struct vtable {
   float entries[16];

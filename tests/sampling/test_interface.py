@@ -8,7 +8,7 @@ import pytest
 
 import edgesoftmax as es
 from edgesoftmax.backends.cpu.library import ffi, lib, struct
-from edgesoftmax.runtime.plan import cache
+from edgesoftmax.runtime.calls import shared_cache as cache
 
 X = np.random.default_rng(0).normal(0, 1, (2, 3, 50)).astype(np.float32)
 BEST = X.argmax(-1)

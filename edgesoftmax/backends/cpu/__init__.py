@@ -9,13 +9,15 @@ from ...descriptors.base import Descriptor
 from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
 from ...descriptors.grouped import GroupedLogSumExpDescriptor, GroupedSoftmaxDescriptor, GroupedSoftmaxGradDescriptor
+from ...descriptors.linear import LinearDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
+from ...descriptors.norm import LayerNormDescriptor, RmsNormDescriptor
 from ...descriptors.sample import SampleDescriptor
 from ...descriptors.softmax import SoftmaxDescriptor
 from ...descriptors.top_k import TopKDescriptor
 from ..protocols import Backend
 from ..table import Entry, TableBackend
-from .geometries import Fields, dense_workload, grouped_workload, last_axis_workload, with_beta
+from .geometries import Fields, dense_workload, grouped_workload, last_axis_workload, linear_workload, with_beta
 from .library import constant, selected_isa, supported_isas
 from .tflite_mode import why_not_tflite
 
@@ -45,13 +47,16 @@ _TABLE: dict[type[Descriptor], Entry] = {
     AttentionDescriptor: _last_axis(
         lambda d: {**with_beta(d), "value_depth": d.value_depth, "causal": d.causal, "int8": d.int8}
     ),
+    LinearDescriptor: Entry(linear_workload),
+    LayerNormDescriptor: _last_axis(lambda d: {"epsilon": d.epsilon}),
+    RmsNormDescriptor: _last_axis(lambda d: {"epsilon": d.epsilon}),
 }
 
 
 class CpuBackend(TableBackend):
     name = "cpu"
     device = None
-    capabilities = ("bias", "int8", "result_types")
+    capabilities = ("bias", "int8", "residual", "result_types", "weight")
     table = _TABLE
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from ...core.errors import ArgumentError
 from ...core.geometry import span_of
 from ...descriptors.operation import Operation
 from ..protocols import Workload
-from .library import ffi, lib, struct
+from .library import constant, ffi, lib, struct
 from .native_plan import NativePlan
 from .transposed import TransposedWorkload
 from .workload import NativeWorkload
@@ -28,6 +28,14 @@ def with_beta(descriptor: Any) -> dict[str, Any]:
 def last_axis_workload(fields: Fields, operation: Operation) -> Workload:
     rank = len(operation.lead.shape)
     return NativeWorkload(NativePlan(operation, (rank - 1, rank), **fields(operation.descriptor)))
+
+
+def linear_workload(operation: Operation) -> Workload:
+    descriptor: Any = operation.descriptor
+    packed, rank = ffi.from_buffer(descriptor.weights.packed), len(operation.lead.shape)
+    weights = ffi.new("es_weights *", (*descriptor.weights.shape, packed, len(packed)))
+    activation = constant(descriptor.activation or "no_activation")
+    return NativeWorkload(NativePlan(operation, (rank - 1, rank), [(lib.ES_WEIGHTS, weights)], activation=activation))
 
 
 def dense_workload(fields: Fields, operation: Operation) -> Workload:

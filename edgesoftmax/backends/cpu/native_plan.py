@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 
@@ -19,8 +20,13 @@ _FORMS = {Extent.BROADCAST: lib.ES_BROADCAST, Extent.OPEN: lib.ES_WITH_SHAPE}
 class NativePlan:
     """Owns an `es_plan`, and the structs that it was created from."""
 
-    def __init__(self, operation: Operation, span: tuple[int, int], **fields: Any) -> None:
-        """`length` covers the lead's axes in the range `span`. `fields` are further ones of `es_descriptor`."""
+    def __init__(
+        self, operation: Operation, span: tuple[int, int], constants: Sequence[tuple[int, Any]] = (), **fields: Any
+    ) -> None:
+        """`length` covers the lead's axes in the range `span`. `fields` are further ones of `es_descriptor`.
+
+        Each of `constants` is a role and its data. What that points to, the operation must keep alive.
+        """
         descriptor, shape, (first, end) = operation.descriptor, operation.lead.shape, span
         self.operation, self.first_axis, self.end_axis = operation, first, end
         length, inner = element_count(shape[first:end]), element_count(shape[end:])
@@ -37,12 +43,13 @@ class NativePlan:
         check(lib.es_isa_default(ffi.addressof(self.descriptor, "isa")))  # a direct call may plan again later
         self.roles = [constant(role) for role in (*(each.role for each in operation.operands), *descriptor.results)]
         self.forms, self.mask_form = _forms(operation)
-        self._infos = [_info_struct(info) for info in (*operation.inputs, *operation.outputs)]
-        self.operands = ffi.new(
-            "es_operand[]", [(OPERAND_SIZE, role, info[0]) for role, info in zip(self.roles, self._infos)]
-        )
+        self._infos = [info_struct(info) for info in (*operation.inputs, *operation.outputs)]
+        operands: list[Any] = [(OPERAND_SIZE, role, info[0]) for role, info in zip(self.roles, self._infos)]
+        for role, data in constants:
+            operands.append((OPERAND_SIZE, role, ffi.NULL, data))
+        self.operands = ffi.new("es_operand[]", operands)
         created = ffi.new("es_plan **")
-        check(lib.es_create_operands(self.descriptor, self.operands, len(self.roles), ffi.NULL, 0, created))
+        check(lib.es_create_operands(self.descriptor, self.operands, len(operands), ffi.NULL, 0, created))
         self.handle = ffi.gc(created[0], lib.es_destroy)
         self.workspace_size: int = lib.es_workspace_size(self.handle)
 
@@ -63,7 +70,7 @@ def _forms(operation: Operation) -> tuple[list[int], int]:
     return forms + [lib.ES_IN_C_ORDER] * len(operation.outputs), lib.ES_BROADCAST
 
 
-def _info_struct(info: TensorInfo) -> tuple[Any, ...]:
+def info_struct(info: TensorInfo) -> tuple[Any, ...]:
     """An `es_tensor_info`, followed by the arrays that it points into."""
     fields: dict[str, Any] = {}
     if info.channel_axis is not None and 0 in info.shape:

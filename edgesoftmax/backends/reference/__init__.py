@@ -19,7 +19,7 @@ from ...descriptors.operation import Operation
 from ...descriptors.softmax import SoftmaxDescriptor
 from ..protocols import Backend, Workload
 from ..table import Entry, TableBackend
-from . import dense, grouped, sampling
+from . import dense, grouped, layers, sampling
 from .attention import AttentionWorkload
 
 
@@ -66,6 +66,7 @@ def _why_not_exact(operation: Operation) -> str | None:
 
 _TABLE: dict[type[Descriptor], Entry] = {
     AttentionDescriptor: Entry(AttentionWorkload),
+    **{kind: Entry(partial(layers.LayerWorkload, algorithm)) for kind, algorithm in layers.ALGORITHMS.items()},
     **{
         kind: Entry(partial(RowsWorkload, algorithm), _why_not_exact)
         for kind, algorithm in {**dense.ALGORITHMS, **grouped.ALGORITHMS, **sampling.ALGORITHMS}.items()
@@ -76,7 +77,7 @@ _TABLE: dict[type[Descriptor], Entry] = {
 class ReferenceBackend(TableBackend):
     name = "reference"
     device = None
-    capabilities = ("bias", "int8", "result_types")
+    capabilities = ("bias", "int8", "residual", "result_types", "weight")
     table = _TABLE
 
     def describe(self) -> str:
