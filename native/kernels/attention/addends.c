@@ -26,23 +26,14 @@ bool is_same_for_queries(const key_head *h, const es_heads *operand, const char 
   return true;
 }
 
-/* Whether the tile's addends are whole rows of the bias, which `transpose` can read where they lie.
- */
-static bool has_plain_bias(const key_head *h, const tile *t, size_t keys) {
-  const es_heads *bias = &h->run->bias;
-  return h->bias && !h->mask && h->run->sharing == 1 && bias->type == REAL_TYPE &&
-         bias->item_stride == sizeof(real) && bias->token_stride > 0 &&
-         ((uintptr_t)h->bias | (uintptr_t)bias->token_stride) % sizeof(real) == 0 &&
-         keys == BLOCK && t->count == t->vectors * LANES;
-}
-
 addend_rows read_addend_rows(const key_head *h, const tile *t, size_t first, size_t keys,
                              real *buffer) {
   if (!has_addends(h)) return (addend_rows){0};
   const size_t count = has_one_row_of_addends(h) ? 1 : t->vectors * LANES;
-  if (has_plain_bias(h, t, keys))
-    return (addend_rows){(const real *)query_in(h, &h->run->bias, h->bias, t->first) + first,
-                         (size_t)h->run->bias.token_stride / sizeof(real), count};
+  const size_t pitch = h->mask ? 0 : pitch_in_place(h, &h->run->bias, h->bias);
+  if (pitch && keys == BLOCK && t->count == t->vectors * LANES)
+    return (addend_rows){(const real *)query_in(h, &h->run->bias, h->bias, t->first) + first, pitch,
+                         count};
   for (size_t i = 0; i < count; i++)
     read_addends(h, t->first + es_min(i, t->count - 1), first, keys, buffer + i * BLOCK);
   return (addend_rows){buffer, BLOCK, count};

@@ -52,7 +52,7 @@ INLINE vbits merge_bits(uint32_t from_low, vbits low, vbits high) {
 
 /* The low halves of two numbers, side by side. */
 INLINE vbits join_words(vreal low, vreal high) {
-  return merge_bits(0xffff, v_bits(low), v_bits(high) << 16);
+  return (v_bits(low) & 0xffff) | v_bits(high) << 16;
 }
 
 INLINE vbits join_bytes(const vreal numbers[4]) {

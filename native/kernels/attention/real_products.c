@@ -16,10 +16,16 @@ INLINE vreal add_product(vreal line, vreal items, size_t lane, vreal sums) {
 #define DOT_CHAIN 64
 
 static void read_queries(const key_head *h, tile *t, real *rows) {
-  const size_t pitch = padded(h->constants->depth);
-  for (size_t i = 0; i < t->count; i++) read_query(h, t->first + i, rows + i * pitch);
-  memset(rows + t->count * pitch, 0, (t->vectors * LANES - t->count) * pitch * sizeof(real));
-  transpose(rows, pitch, t->vectors * LANES, pitch, t->queries, TILE_LANES);
+  const constants *c = h->constants;
+  const size_t pitch = padded(c->depth),
+               own_pitch = pitch == c->depth ? pitch_in_place(h, &h->run->q, h->q) : 0;
+  const size_t in_place = own_pitch ? t->count / LANES * LANES : 0, copied = t->count - in_place;
+  if (in_place)
+    transpose_times(&(real){c->query_factor}, (const real *)query_in(h, &h->run->q, h->q, t->first),
+                    own_pitch, in_place, pitch, t->queries, TILE_LANES);
+  for (size_t i = 0; i < copied; i++) read_query(h, t->first + in_place + i, rows + i * pitch);
+  memset(rows + copied * pitch, 0, (t->vectors * LANES - t->count) * pitch * sizeof(real));
+  transpose(rows, pitch, es_round_up(copied, LANES), pitch, t->queries + in_place, TILE_LANES);
 }
 
 static void read_keys_and_values(const key_head *h, key_block *b) {

@@ -33,28 +33,24 @@ static size_t rotated_together(size_t depth) {
   return depth % 64 == 0 ? 64 : depth % 32 == 0 ? 32 : 16;
 }
 
-/* The stages between `count` sets of eight lines. */
-INLINE void rotate_sets(size_t count, real *lines) {
-  for (size_t i = 0; i < 8; i++) {
-    vreal v[8];
-    EACH (set, count) v[set] = v_load(lines + (8 * set + i) * LANES);
-    hadamard_across(count, v);
-    EACH (set, count) v_store(lines + (8 * set + i) * LANES, v[set]);
-  }
+/* The stages between `count` vectors that lie `apart` reals apart. Without the signs, a row's
+ * offset would gather in one channel. With these, no channel gets more than twice its share. */
+INLINE void rotate_some(size_t count, const real *from, size_t apart, real *to, size_t to_apart) {
+  vreal v[8];
+  EACH (i, count) v[i] = i == 3 || i == 6 ? -v_load(from + i * apart) : v_load(from + i * apart);
+  hadamard_across(count, v);
+  EACH (i, count) v_store(to + i * to_apart, v[i]);
 }
 
-/* Into lines of one vector. Without the signs, a row's offset would gather in one channel. */
+INLINE void rotate_sets(size_t count, real *lines) {
+  for (real *line = lines; line < lines + 8 * LANES; line += LANES)
+    rotate_some(count, line, 8 * LANES, line, 8 * LANES);
+}
+
+/* Into lines of one vector: first within each set of eight channels, and then between the sets. */
 INLINE void rotate(const real *lines, size_t pitch, size_t depth, real *to) {
-  static const real signs[64] = {1,  -1, 1,  1,  -1, -1, -1, 1,  -1, 1,  1,  1,  1,  -1, -1, -1,
-                                 -1, -1, 1,  -1, 1,  1,  1,  1,  -1, 1,  -1, -1, 1,  -1, 1,  1,
-                                 1,  1,  -1, 1,  1,  -1, 1,  -1, -1, -1, -1, 1,  1,  1,  1,  -1,
-                                 1,  -1, -1, -1, 1,  -1, 1,  1,  1,  1,  -1, -1, -1, -1, -1, 1};
-  for (size_t at = 0; at < depth; at += 8) {
-    vreal v[8];
-    EACH (i, 8) v[i] = v_load(lines + (at + i) * pitch) * v_set(signs[at % 64 + i]);
-    hadamard_across(8, v);
-    EACH (i, 8) v_store(to + (at + i) * LANES, v[i]);
-  }
+  for (size_t at = 0; at < depth; at += 8)
+    rotate_some(8, lines + at * pitch, pitch, to + at * LANES, LANES);
   const size_t together = rotated_together(depth);
   for (size_t at = 0; at < depth; at += together)
     together == 64   ? rotate_sets(8, to + at * LANES)

@@ -77,21 +77,38 @@ INLINE real *line_of(real *lines, size_t line, size_t vector) {
   return lines + line * TILE_LANES + vector * LANES;
 }
 
-/* Item i of row r becomes item r of line i. `rows` is whole vectors, and `items` a multiple of 4.
+/* The reals from one query's row to the next's, if a transposition can use the rows of an operand
+ * where they lie, or else 0. The operand starts at `start` for this key head. */
+static inline size_t pitch_in_place(const key_head *h, const es_heads *operand, const char *start) {
+  const bool is_plain = h->run->sharing == 1 && operand->type == REAL_TYPE &&
+                        operand->item_stride == sizeof(real) && operand->token_stride > 0 &&
+                        ((uintptr_t)start | (uintptr_t)operand->token_stride) % sizeof(real) == 0;
+  return is_plain ? (size_t)operand->token_stride / sizeof(real) : 0;
+}
+
+/* Item i of row r becomes item r of line i, times `factor` unless that is NULL. `rows` is whole
+ * vectors, and `items` a multiple of 4.
  */
-static inline void transpose(const real *from, size_t row_pitch, size_t rows, size_t items,
-                             real *to, size_t line_pitch) {
+INLINE void transpose_times(const real *factor, const real *from, size_t row_pitch, size_t rows,
+                            size_t items, real *to, size_t line_pitch) {
   for (size_t r = 0; r < rows; r += LANES, from += LANES * row_pitch)
     for (size_t i = 0; i < items; i += 4) {
 #ifdef SIMD_TRANSPOSES
       vreal v[4];
       v_load_quads(from + i, row_pitch, v);
-      EACH (c, 4) v_store(to + (i + c) * line_pitch + r, v[c]);
+      EACH (c, 4) v_store(to + (i + c) * line_pitch + r, factor ? v[c] * v_set(*factor) : v[c]);
 #else
       EACH (c, 4)
-        EACH (lane, LANES) to[(i + c) * line_pitch + r + lane] = from[lane * row_pitch + i + c];
+        EACH (lane, LANES)
+          to[(i + c) * line_pitch + r + lane] =
+              from[lane * row_pitch + i + c] * (factor ? *factor : 1);
 #endif
     }
+}
+
+static inline void transpose(const real *from, size_t row_pitch, size_t rows, size_t items,
+                             real *to, size_t line_pitch) {
+  transpose_times(NULL, from, row_pitch, rows, items, to, line_pitch);
 }
 
 /* Keys lie in panels of PADDING, so that a product reads them in order. Each panel has a row for

@@ -333,25 +333,32 @@ static void write_tile(const key_head *h, const tile *t, bool carried, real *row
   const size_t pitch = padded(c->value_depth);
   if (carried) carry_sums(t->recent, t->earlier, sum_reals(c));
   real *sums = carried ? t->earlier : t->recent;
+  const size_t own_pitch = pitch == c->value_depth && !c->rules.weight_high
+                               ? pitch_in_place(h, &h->run->output, h->output)
+                               : 0;
   for (size_t u = 0; u < t->vectors; u++) {
+    const bool in_place = own_pitch && (u + 1) * LANES <= t->count;
+    real *to =
+        in_place ? (real *)query_in(h, &h->run->output, h->output, t->first + u * LANES) : rows;
+    const size_t to_pitch = in_place ? own_pitch : pitch;
     const vreal normaliser = normaliser_of(h, v_load(line_of(sums, pitch, u)));
     for (size_t i = 0; i < pitch; i += 4) {
       vreal v[4];
       EACH (r, 4) v[r] = result_of(&own, v_load(line_of(sums, i + r, u)), normaliser);
 #ifdef SIMD_TRANSPOSES
-      v_store_quads(rows + i, pitch, v);
+      v_store_quads(to + i, to_pitch, v);
 #else
       real lanes[4][LANES];
       EACH (r, 4) v_store(lanes[r], v[r]);
       EACH (r, 4)
-        EACH (lane, LANES) rows[lane * pitch + i + r] = lanes[r][lane];
+        EACH (lane, LANES) to[lane * to_pitch + i + r] = lanes[r][lane];
 #endif
     }
     if (own.rules.weight_high) clamp_weights(h, t, u, v_load(line_of(sums, pitch, u)), rows);
     for (size_t i = u * LANES; i < es_min(t->count, (u + 1) * LANES); i++)
       if (own.rules.clears_nans && isnan(line_of(sums, pitch, 0)[i]))
         write_cleared_result(h, t->first + i, rows + i % LANES * pitch);
-      else
+      else if (!in_place)
         write_result(h, t->first + i, rows + i % LANES * pitch);
   }
 }
