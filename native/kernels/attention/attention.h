@@ -65,7 +65,7 @@ typedef struct constants {
   real headroom;
   real output_gain, output_zero; /* take a mean of stored values to the stored result */
   const products *products;
-  bool may_round; /* the descriptor's `int8` */
+  bool rounds; /* whether those round floats */
   chain_rules rules;
 } constants;
 

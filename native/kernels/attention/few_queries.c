@@ -169,11 +169,39 @@ static void add_block(const key_head *h, size_t query, size_t count, size_t firs
   }
 }
 
+static bool first_query_excludes(const key_head *h, size_t key) {
+  const es_attention *a = h->run;
+  return (h->mask && !h->mask[(ptrdiff_t)key * a->mask.item_stride]) ||
+         (h->bias &&
+          load_as(a->bias.type, h->bias + (ptrdiff_t)key * a->bias.item_stride, 0) == -INFINITY);
+}
+
+/* A span's end, without the last keys if every query excludes them, as in a cache not yet full. */
+static size_t end_of_included(const key_head *h, size_t start, size_t end) {
+  if (h->constants->rules.apply || end - start < 2 || !first_query_excludes(h, end - 1) ||
+      !first_query_excludes(h, end - 2))
+    return end;
+  real addends[BLOCK];
+  while (end > start) {
+    const size_t first = (end - 1) / BLOCK * BLOCK;
+    size_t kept = 0;
+    for (size_t query = 0; query < h->queries; query++) {
+      read_addends(h, query, first, end - first, addends);
+      size_t count = end - first;
+      while (count > kept && addends[count - 1] == -INFINITY) count--;
+      kept = count;
+    }
+    end = first + kept;
+    if (kept) break;
+  }
+  return end;
+}
+
 static void run_span(const round_of_heads *r, size_t task, const buffers *b) {
   const key_head h = key_head_at(r->run, r->first_head + task / r->spans);
   const constants *c = h.constants;
   const size_t start = task % r->spans * r->span_keys,
-               end = es_min(start + r->span_keys, r->run->keys);
+               end = end_of_included(&h, start, es_min(start + r->span_keys, r->run->keys));
   memset(b->earlier, 0, h.queries * sum_reals(c) * sizeof(real));
   for (size_t query = 0; query < h.queries; query++) {
     read_query(&h, query, b->queries + query * padded(c->depth));

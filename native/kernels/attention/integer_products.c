@@ -138,7 +138,7 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
   WITH_VECTORS(t, add_units, c->value_depth, t, b, count, starts, factors);
 }
 
-const products integer_products = {
-    read_queries, read_keys_and_values, score, add_values, LARGEST_WEIGHT, 0, 0};
+const products integer_products = {read_queries, read_keys_and_values, score, add_values,
+                                   LARGEST_WEIGHT};
 
 #endif

@@ -3,10 +3,21 @@
 /* Models pad with -10000 or less. A higher addend would seldom outweigh the bound on the scores. */
 #define PADDING_LIMIT (-1000)
 
-padding find_padding(addend_rows rows, size_t keys) {
+/* Whether the query in `lane` has met only padding so far. That then shares its weight. */
+static bool is_padded_query(const tile *t, addend_rows rows, size_t keys, size_t lane) {
+  const real *row = rows.data + es_min(lane, rows.count - 1) * rows.pitch;
+  if (!(t->shifts[lane] < PADDING_LIMIT) || row[keys - 1] == -INFINITY) return false;
+  for (size_t j = 0; j < keys; j++)
+    if (!(row[j] < PADDING_LIMIT)) return false;
+  return true;
+}
+
+padding find_padding(const tile *t, addend_rows rows, size_t keys) {
   padding p = {keys, keys, -INFINITY};
   if (!rows.count || !(rows.data[(rows.count - 1) * rows.pitch + keys - 1] < PADDING_LIMIT))
     return p;
+  /* Trying in vain would score the block twice. Padded queries lie at one end of a sequence. */
+  if (is_padded_query(t, rows, keys, 0) || is_padded_query(t, rows, keys, t->count - 1)) return p;
   vreal highest = v_set(-INFINITY);
   for (size_t at = es_round_up(keys, LANES); at;) { /* addends past the last key are -inf */
     at -= LANES;

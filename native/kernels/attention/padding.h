@@ -13,7 +13,7 @@ typedef struct padding {
 
 /* The padding at the end of a block of `keys` keys. It may be empty. */
 #define find_padding ES_NAME(find_attention_padding)
-padding find_padding(addend_rows rows, size_t keys);
+padding find_padding(const tile *t, addend_rows rows, size_t keys);
 
 /* How many of a query's `keys` keys are padding before the first that is not, or 0 if all are. */
 #define count_leading_padding ES_NAME(count_leading_padding)

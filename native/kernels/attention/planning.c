@@ -38,22 +38,28 @@ static constants constants_of(const es_plan *plan) {
                      .output_gain =
                          (real)(es_attention_of(plan)->values.scale / plan->output.scale),
                      .output_zero = (real)plan->output.zero_point,
-                     .may_round = d->int8,
                      .rules = rules_of(plan, score_gain)};
 }
 
+static es_needs needs_of(const es_plan *plan, bool rounds) {
+  constants c = constants_of(plan);
+  c.rounds = rounds;
+  es_needs needs = few_queries_needs(&c);
+  needs.state = sizeof c;
+  needs.thread = es_max(needs.thread, tiles_scratch_size(&c));
+  return needs;
+}
+
 bool accepts_any(const es_plan *plan, es_needs *needs) {
-  const constants c = constants_of(plan);
-  *needs = few_queries_needs(&c);
-  needs->state = sizeof c;
-  needs->thread = es_max(needs->thread, tiles_scratch_size(&c));
+  *needs = needs_of(plan, false);
   return true;
 }
 
-es_status prepare_with(es_plan *plan, const products *chosen) {
+es_status prepare_with(es_plan *plan, const products *chosen, bool rounds) {
   constants *c = plan->state;
   *c = constants_of(plan);
   c->products = chosen;
+  c->rounds = rounds;
   return ES_OK;
 }
 
@@ -68,6 +74,9 @@ bool accepts_integers(const es_plan *plan, es_needs *needs) {
          es_is_quantized(p->values.type) && plan->descriptor.beta && accepts_any(plan, needs);
 }
 
+/* At lesser depths the products are too small a part of the work. */
 bool accepts_rounding(const es_plan *plan, es_needs *needs) {
-  return plan->descriptor.int8 && accepts_any(plan, needs);
+  const es_descriptor *d = &plan->descriptor;
+  *needs = needs_of(plan, true);
+  return d->int8 && d->length + d->value_depth >= 32;
 }

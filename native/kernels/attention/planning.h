@@ -16,7 +16,7 @@ bool accepts_integers(const es_plan *plan, es_needs *needs);
 bool accepts_rounding(const es_plan *plan, es_needs *needs);
 
 #define prepare_with ES_NAME(prepare_attention_with)
-es_status prepare_with(es_plan *plan, const products *chosen);
+es_status prepare_with(es_plan *plan, const products *chosen, bool rounds);
 
 #define run_attention ES_NAME(run_attention)
 void run_attention(const es_job *job);

@@ -123,4 +123,4 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
     WITH_VECTORS(t, add_with, depth, t, b, count);
 }
 
-const products real_products = {read_queries, read_keys_and_values, score, add_values, 1, 0, 0};
+const products real_products = {read_queries, read_keys_and_values, score, add_values, 1};

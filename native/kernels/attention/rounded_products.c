@@ -126,7 +126,7 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
     if (b->unusual_values >> j & 1) add_unusual_value(c, t, b, j);
 }
 
-const products rounded_products = {
-    read_queries, read_keys_and_values, score_rounded, add_values, 1, 0, 0};
+const products rounded_products = {read_queries, read_keys_and_values, score_rounded, add_values,
+                                   1};
 
 #endif

@@ -57,8 +57,7 @@ struct products {
    * `maxima` are this block's, and no key before `first_excluded` is excluded. */
   void (*add_values)(const key_head *h, const tile *t, const key_block *b, size_t count,
                      const real *maxima, size_t first_excluded);
-  real unit;                          /* what a term of 1 adds to the total */
-  size_t fewest_queries, fewest_keys; /* below either, real_products are as quick */
+  real unit; /* what a term of 1 adds to the total */
 };
 
 /* A build with byte dot products shares its ES_NAME with one that lacks them. */

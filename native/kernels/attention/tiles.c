@@ -8,7 +8,7 @@
 #define MOST_TILES (3 * TASK_QUERIES / (CAUSAL_VECTORS * LANES))
 
 /* Each task reads every block, which costs twice as much if it is rounded. */
-static size_t task_queries(const constants *c) { return TASK_QUERIES * (c->may_round ? 2 : 1); }
+static size_t task_queries(const constants *c) { return TASK_QUERIES * (c->rounds ? 2 : 1); }
 
 /* So few are not worth a task of their own, and the last one takes them. */
 static size_t spare_queries(const constants *c) { return task_queries(c) / 6; }
@@ -301,7 +301,7 @@ static void add_block(const key_head *h, tile *t, task *work) {
   const size_t keys = work->block_keys;
   if (visible_keys(h, t->first + t->count - 1) <= b->first) return;
   const addend_rows addends = read_addend_rows(h, t, b->first, keys, b->rows);
-  const padding p = find_padding(addends, keys);
+  const padding p = find_padding(t, addends, keys);
   scoring s;
   score_keys(h, t, work, addends, p.first, &s);
   if (p.first < keys && !may_skip_padding(h, t, b, p, s.maxima))
@@ -414,10 +414,11 @@ static size_t tasks_per_head(const es_attention *a) {
 }
 
 static const products *products_for(const es_attention *a) {
-  const products *planned = ((const constants *)a->plan->state)->products;
-  const bool is_short =
-      a->queries * a->sharing < planned->fewest_queries || a->keys < planned->fewest_keys;
-  return is_short ? &real_products : planned;
+  const constants *c = a->plan->state;
+  /* With fewer queries or keys, rounding would cost as much as it saves. */
+  const size_t fewest = c->depth + c->value_depth < 64 ? 64 : 40;
+  return c->rounds && es_min(a->queries * a->sharing, a->keys) < fewest ? &real_products
+                                                                        : c->products;
 }
 
 static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch) {
