@@ -48,8 +48,9 @@ class PackedWeights:
     def dequantize(self) -> HostArray:
         """The matrix that the bytes stand for, as float32."""
         matrix = np.empty(self._shape, np.float32)
+        largest = float(np.finfo(np.float32).max)
         for outputs, part in self.parts():
-            matrix[outputs] = np.clip(part, *np.finfo(np.float32).max * np.float64([-1, 1]))
+            matrix[outputs] = part.clip(-largest, largest)
         return matrix
 
     def parts(self) -> Iterator[tuple[slice, HostArray]]:

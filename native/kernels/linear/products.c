@@ -24,6 +24,16 @@ typedef struct tile {
 /* To the second-level cache. The address may lie past the weights. */
 INLINE void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
 
+/* Fixes when a vector is computed. A compiler would otherwise regroup the additions, and run out of
+ * registers. */
+#if defined(ES_SIMD_NEON)
+#define IN_REGISTER(v) __asm__ volatile("" : "+w"(v))
+#elif defined(ES_SIMD_AVX2) || defined(__AVX512F__)
+#define IN_REGISTER(v) __asm__ volatile("" : "+v"(v))
+#else
+#define IN_REGISTER(v) /* for emulated vectors, which no register holds */
+#endif
+
 #if defined(ES_SIMD_SCALAR)
 #include "tile_scalar.h"
 #elif !defined(ES_SIMD_NEON)

@@ -42,14 +42,6 @@ INLINE vsums add_products(vsums sums, vector inputs, vector weights) {
 }
 #endif
 
-/* Fixes the order of the additions. A compiler would otherwise regroup them, and run out of
- * registers. */
-#if LANES == 8 || defined(__AVX512F__)
-#define IN_REGISTER(v) __asm__ volatile("" : "+v"(v))
-#else
-#define IN_REGISTER(v) /* emulated, so no register holds it */
-#endif
-
 INLINE void multiply_tile(size_t rows, size_t panels, tile t) {
   const size_t vectors = panels * PANEL_VECTORS, panel_bytes = ES_PANEL_OUTPUTS * t.depth;
   vsums sums[TILE_ROWS][4 * PANEL_VECTORS];
