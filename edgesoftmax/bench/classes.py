@@ -10,7 +10,7 @@ from typing import Any
 from . import contests, heads
 from .contests import Case, Contest
 from .logits import Logits, Shape
-from .problems import Attention, Conversion, Dense, Problem, Scatter, Sparse
+from .problems import Attention, Conversion, Dense, Linear, Problem, Scatter, Sparse
 
 Variant = Callable[[Shape, Logits], Problem]
 
@@ -57,6 +57,11 @@ def _scatter(prepared: bool) -> list[Variant]:
     return [partial(Scatter, order=order, prepared=prepared) for order in ("sorted", "shuffled", "skewed")]
 
 
+def _products(rows: Sequence[int], *layers: tuple[int, int]) -> list[Shape]:
+    """Each count of rows through each layer of inputs by outputs."""
+    return [(count, *layer) for count in rows for layer in layers]
+
+
 _SOFTMAX, _LOG = (False,), (True,)
 _ROWS = ((64, 1000), (1536, 128), (1, 128256))
 _FLOAT_ROWS = (*_ROWS, (4096, 4096), (2364, 197), (768, 512), (80, 6625), (8, 32000), (4, 50257))
@@ -72,6 +77,13 @@ _EDGES = ((1_000_000, 1), (1_000_000, 8))
 _TRANSFORMERS = ((12, 128, 64), (3, 197, 64), (12, 512, 32), (12, 512, 64), (6, 1500, 64))
 _CACHE = ((3, 2048, 64),)
 _TINY = ((1, 12),)
+_PRODUCTS = (
+    *_products((16, 128), (384, 384), (384, 1536), (1536, 384)),  # MiniLM
+    *_products((128, 512), (768, 768), (768, 3072), (3072, 768)),  # BERT-base
+    *_products((1, 5), (384, 384), (384, 1536), (1536, 384)),  # Whisper-tiny's decoder, greedy and with five beams
+    *_products((1, 64), (576, 576), (576, 192), (576, 1536), (1536, 576)),  # SmolLM2-135M, a token and a prompt
+    (1, 576, 49152),  # its output layer
+)
 
 _Q8_LOG, _Q8 = _dense("int8", "uint8", logs=_LOG), _dense("int8", "uint8", logs=_SOFTMAX)
 _INT16 = _dense("int16", logs=_SOFTMAX)
@@ -129,6 +141,7 @@ CLASSES = {
         BenchClass(
             "attention-int8-cache", "attention, int8 cache", 3, _CACHE, _attention(cache="int8", one_query=True)
         ),
+        BenchClass("linear", "linear, 8 bits", 1.05, _PRODUCTS, [lambda shape, logits: Linear(shape)]),
         BenchClass(
             "q8-against-float32", "8-bit softmax, against a float32 one", 2, _ROWS, _Q8, contests.against_float32
         ),

@@ -13,16 +13,13 @@ from ..ops.dense import softmax, top_k
 from ..ops.quantize import quantize
 from ..runtime.planning import plan
 from . import buffers, ours, peers
-from .problems import Call, Dense, Problem, Sparse, stored
+from .checks import AGREEMENT_OF_LARGEST, MAX_ERROR, disagreement, relative_error
+from .problems import Call, Dense, Linear, Problem, Sparse, stored
 from .timing import Effort, best_times
-
-# Loose enough for a peer's own rounding, and far too tight for a wrong axis, scale or operation.
-AGREEMENT_OF_LARGEST = 0.1
-AGREEMENT_STEPS = 2
 
 CHANGING_LENGTHS = 2048  # more than the cache of plans holds
 
-_OURS, _COPY = "edgesoftmax", "copy"
+OURS, COPY = "edgesoftmax", "copy"
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,10 @@ class Contest:
     ours: Call
     kernel: str
     peers: dict[str, Call]
+
+    def held_to(self, exact: HostArray) -> Contest:
+        others = {name: call._replace(exact=exact) for name, call in self.peers.items()}
+        return Contest(self.ours._replace(exact=exact), self.kernel, others)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,10 @@ class Case:
 
 @dataclass(frozen=True)
 class Result:
-    """Seconds per call. `disagreements` holds the peers whose output is not ours, and by how much of its range."""
+    """Seconds per call. `disagreements` holds the peers whose output is not ours, and by how much of its range.
+
+    Where the exact result is known, `errors` takes its place: the relative error of each side, ours included.
+    """
 
     case: Case
     kernel: str | None = None
@@ -56,6 +60,11 @@ class Result:
     copy: float | None = None
     peers: dict[str, float] = field(default_factory=dict)
     disagreements: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def wrong_sides(self) -> list[str]:
+        return [*self.disagreements, *(name for name, error in self.errors.items() if not error <= MAX_ERROR)]
 
     @property
     def fastest_peer(self) -> str | None:
@@ -70,28 +79,21 @@ def run_case(case: Case, effort: Effort) -> Result:
     contest = case.enter()
     if contest is None:
         return Result(case)
-    expected = _output(contest.ours)
-    gaps = {name: disagreement(_output(call), expected) for name, call in contest.peers.items()}
-    calls = {name: call.run for name, call in contest.peers.items()}
-    times = best_times({_OURS: contest.ours.run, **calls, _COPY: _copy_of_input(case.problem)}, effort)
+    sides, expected = {OURS: contest.ours, **contest.peers}, _output(contest.ours)
+    errors = {name: relative_error(_output(call), call.exact) for name, call in sides.items() if call.exact is not None}
+    gaps = {name: disagreement(_output(call), expected) for name, call in contest.peers.items() if name not in errors}
+    calls = {name: call.run for name, call in sides.items()}
+    times = best_times({**calls, COPY: _copy_of_input(case.problem)}, effort)
     disagreements = {name: gap for name, gap in gaps.items() if not gap <= AGREEMENT_OF_LARGEST}
-    return Result(case, contest.kernel, times.pop(_OURS), times.pop(_COPY), times, disagreements)
-
-
-def disagreement(actual: HostArray, expected: HostArray) -> float:
-    """The largest difference, beyond a few steps for integers, as a share of the largest result."""
-    quantized = expected.dtype.kind in "iu"
-    actual, expected = actual.astype(np.float64).reshape(expected.shape), expected.astype(np.float64)
-    gap = np.abs(actual - expected).max() - (AGREEMENT_STEPS if quantized else 0)
-    size = np.ptp(expected) if quantized else np.abs(expected).max()
-    return float(np.maximum(gap, 0) / (size or 1))
+    return Result(case, contest.kernel, times.pop(OURS), times.pop(COPY), times, disagreements, errors)
 
 
 def against_peers(problem: Problem) -> Contest:
     offered = {name: peers.solve(name, problem) for name in (peers.LITERT, peers.ONNX_RUNTIME, peers.PYTORCH)}
     if not any(offered.values()):
         offered = {peers.NUMPY: peers.solve(peers.NUMPY, problem)}
-    return Contest(*ours.solve(problem), {name: call for name, call in offered.items() if call})
+    contest = Contest(*ours.solve(problem), {name: call for name, call in offered.items() if call})
+    return contest.held_to(problem.exact()) if isinstance(problem, Linear) else contest
 
 
 def against_recipes(problem: Dense) -> Contest | None:

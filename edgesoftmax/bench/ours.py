@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ..core.arrays import HostArray
 from ..core.tensor_info import TensorInfo
 from ..graph.model import NetworkModel
 from ..graph.network import Network
 from ..ops import dense
 from ..ops.attention import attention
+from ..ops.linear import linear
 from ..ops.quantize import quantize
+from ..ops.weights import Weights
 from ..runtime.planning import plan
 from . import buffers
-from .problems import Attention, Call, Conversion, Dense, Problem, Scatter, Sparse, stored
+from .problems import Attention, Call, Conversion, Dense, Linear, Problem, Scatter, Sparse, stored
 
 
 def solve(problem: Problem, threads: int = 1) -> tuple[Call, str]:
@@ -23,6 +26,8 @@ def solve(problem: Problem, threads: int = 1) -> tuple[Call, str]:
         return _dense(problem, threads)
     if isinstance(problem, Attention):
         return _attention(problem, threads)
+    if isinstance(problem, Linear):
+        return _linear(problem, threads)
     if isinstance(problem, Conversion):
         return _conversion(problem)
     return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
@@ -47,6 +52,19 @@ def _attention(problem: Attention, threads: int) -> tuple[Call, str]:
     q, k, v = problem.operands()
     made = plan(attention, q, k, v, causal=problem.causal, threads=threads)
     return Call(made.bind(q, k, v, out=buffers.zeros(q.shape, q.dtype)), stored), made.kernel
+
+
+class _WeightsInOrdinaryPages(Weights):
+    """Like the peers' weights. Large ones of our own would get NumPy's huge pages."""
+
+    def __init__(self, matrix: HostArray) -> None:
+        self._adopt(buffers.copy(np.asarray(Weights(matrix).packed)))
+
+
+def _linear(problem: Linear, threads: int) -> tuple[Call, str]:
+    x, bias = problem.values(), problem.bias()
+    made = plan(linear, x, _WeightsInOrdinaryPages(problem.weights()), bias, threads=threads)
+    return Call(made.bind(x, bias=bias, out=buffers.zeros((problem.rows, len(bias)), x.dtype))), made.kernel
 
 
 def _conversion(problem: Conversion) -> tuple[Call, str]:

@@ -28,6 +28,8 @@ class Call(NamedTuple):
     run: Callable[[], Any]
     #: From what `run` returned to the stored values of the result.
     read: Callable[[Any], HostArray] = np.asarray
+    #: The result in float64 maths. Without it, a peer is compared with us.
+    exact: HostArray | None = None
 
 
 @dataclass(frozen=True)
@@ -189,7 +191,36 @@ class Conversion:
         return buffers.copy(self.logits(self.shape)) if self.quantizes else self.steps()
 
 
-Problem = Union[Dense, Scatter, Sparse, Attention, Conversion]
+@dataclass(frozen=True)
+class Linear:
+    """`shape` is rows by inputs by outputs. The products have a standard deviation of about 1."""
+
+    shape: Shape
+
+    def __str__(self) -> str:
+        return f"linear {_spell(self.shape)}"
+
+    @property
+    def rows(self) -> int:
+        return math.prod(self.shape[:-2])
+
+    def values(self) -> HostArray:
+        return _normal(6, (self.rows, self.shape[-2]))
+
+    def weights(self) -> HostArray:
+        """Outputs by inputs."""
+        inputs, outputs = self.shape[-2:]
+        return _normal(7, (outputs, inputs), deviation=inputs**-0.5)
+
+    def bias(self) -> HostArray:
+        """Large enough to be missed if a side drops it, and too small to hide the products' error."""
+        return _normal(8, self.shape[-1:], deviation=0.2)
+
+    def exact(self) -> HostArray:
+        return np.asarray(np.einsum("ri,oi->ro", self.values(), self.weights(), dtype=np.float64) + self.bias())
+
+
+Problem = Union[Dense, Scatter, Sparse, Attention, Conversion, Linear]
 
 
 def stored(tensor: HostArray | QTensor) -> HostArray:
@@ -201,6 +232,20 @@ def float32_parameters(tensor: QTensor) -> tuple[HostArray, HostArray]:
     parameters = Quantization(tensor.scale, tensor.zero_point, tensor.channel_axis)
     scale, zero_point = parameters.broadcast(len(tensor.shape))
     return scale.astype(np.float32), zero_point.astype(np.float32)
+
+
+def per_channel_int8(weights: HostArray, limit: int = 127) -> QTensor:
+    """Symmetric, with a scale for each output that takes its largest weight to `limit`."""
+    largest = np.maximum(weights.max(1), -weights.min(1))
+    return quantize(weights, "int8", np.where(largest, largest / limit, 1), 0, 0)
+
+
+def _normal(seed: int, shape: Shape, mean: float = 0, deviation: float = 1) -> HostArray:
+    values = buffers.zeros(shape, np.dtype(np.float32))
+    np.random.default_rng(seed).standard_normal(dtype=np.float32, out=values)
+    values *= deviation
+    values += mean
+    return values
 
 
 def _in_groups(logits: Logits, shape: Shape) -> HostArray:

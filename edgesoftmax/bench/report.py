@@ -9,7 +9,7 @@ from statistics import geometric_mean
 from typing import Any, NamedTuple
 
 from .classes import CLASSES
-from .contests import Result
+from .contests import COPY, OURS, Result
 from .machine import Machine
 from .memory import Footprint
 
@@ -61,7 +61,9 @@ def peer_versions(machine: Machine) -> str:
 
 
 def tables(results: Sequence[Result], footprints: Sequence[Footprint]) -> str:
-    sections = [_case_table(results), _notes(results), _class_table(results), _memory_table(footprints)]
+    with_errors = by_group([result for result in results if result.errors]).values()
+    cases = map(_case_table, [[result for result in results if not result.errors], *with_errors])
+    sections = [*cases, _notes(results), _class_table(results), _memory_table(footprints)]
     return "".join(f"\n{section}\n" for section in sections if section).rstrip()
 
 
@@ -94,8 +96,9 @@ def document(machine: Machine, results: Sequence[Result], footprints: Sequence[F
                 "shape": result.case.problem.shape,
                 "kernel": result.kernel,
                 "ratio": result.ratio,
-                "seconds": {"edgesoftmax": result.ours, "copy": result.copy, **result.peers},
-                "disagreeing_peers": list(result.disagreements),
+                "seconds": {OURS: result.ours, COPY: result.copy, **result.peers},
+                "errors": {name: error if math.isfinite(error) else None for name, error in result.errors.items()},
+                "disagreeing_peers": [name for name in result.wrong_sides if name != OURS],
             }
             for result in results
             if result.ours
@@ -105,19 +108,27 @@ def document(machine: Machine, results: Sequence[Result], footprints: Sequence[F
 
 
 def _case_table(results: Sequence[Result]) -> str:
+    """Either every result has errors, or none has."""
     peers = list(dict.fromkeys(peer for result in results for peer in result.peers))
     rows = [
         [
             result.case.group,
             result.case.name,
-            *map(_microseconds, (result.copy, result.ours)),
-            *(_microseconds(result.peers.get(peer)) + "*" * (peer in result.disagreements) for peer in peers),
+            _microseconds(result.copy),
+            *(cell for side in (OURS, *peers) for cell in _side_cells(result, side)),
             _ratio(result.ratio),
         ]
         for result in results
         if result.ours
     ]
-    return _table(["class", "case (times in us)", "copy", "ours", *peers, "ratio"], rows, text_columns=(0, 1))
+    error = ["error"] if any(result.errors for result in results) else []
+    sides = (cell for side in ("ours", *peers) for cell in (side, *error))
+    return _table(["class", "case (times in us)", "copy", *sides, "ratio"], rows, text_columns=(0, 1))
+
+
+def _side_cells(result: Result, side: str) -> list[str]:
+    time = _microseconds(result.ours if side == OURS else result.peers.get(side)) + "*" * (side in result.wrong_sides)
+    return [time, f"{result.errors[side]:#.2g}" if side in result.errors else "-"] if result.errors else [time]
 
 
 def _class_table(results: Sequence[Result]) -> str:
@@ -153,6 +164,12 @@ def _notes(results: Sequence[Result]) -> str:
         f"* {peer} disagrees with us on {result.case.name}, by {gap:.0%} of the result's range. Its time still counts."
         for result in results
         for peer, gap in result.disagreements.items()
+    ]
+    notes += [
+        f"* {side} is wrong on {result.case.name}, with an error of {error:#.2g}. Its time still counts."
+        for result in results
+        for side, error in result.errors.items()
+        if side in result.wrong_sides
     ]
     if absent := dict.fromkeys(result.case.group for result in results if not result.ours):
         notes.append(f"Not run, since their peer is not installed: {', '.join(absent)}.")

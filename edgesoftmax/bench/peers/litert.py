@@ -13,18 +13,26 @@ from ...core.arrays import HostArray
 from ...core.errors import BackendError
 from ...core.qtensor import unlabel
 from ...core.tensor_info import TensorInfo
+from ...ops.quantize import quantize
 from ...support.quiet import stderr_discarded
 from ...tflite import builder, delegate
-from ...tflite.interpreter import describe_interpreter, import_interpreter
-from ..problems import Attention, Call, Dense, Problem, stored
+from ...tflite.interpreter import describe_interpreter, import_interpreter, loads_with_each_resolver
+from ..problems import Attention, Call, Dense, Linear, Problem, per_channel_int8, stored
 
 VERSION = describe_interpreter().removeprefix("ai-edge-litert ")
 
 _SOFTMAX_TYPES = ("float32", "float16", "int8", "uint8", "int16")
 _LOG_SOFTMAX_TYPES = ("float32", "int8", "uint8")
 
+# The versions that the converter writes for float inputs and int8 weights. The second matters: under a lower one,
+# tflite-runtime 2.14 would load scales that it does not read, and drop the whole product.
+_PER_TENSOR_PRODUCT = builder.FULLY_CONNECTED._replace(version=9)
+_PER_CHANNEL_PRODUCT = builder.FULLY_CONNECTED._replace(version=12)
+
 
 def solve(problem: Problem) -> Call | None:
+    if isinstance(problem, Linear):
+        return _linear(problem)
     if not isinstance(problem, Dense) or problem.causal or problem.k or problem.loss or problem.axis != -1:
         return None
     if problem.dtype not in (_LOG_SOFTMAX_TYPES if problem.log else _SOFTMAX_TYPES):
@@ -68,6 +76,20 @@ def attention_model(problem: Attention, transposes: bool) -> tuple[bytes, list[H
     return graph.serialize([graph.node(builder.BATCH_MATMUL, [tensor, inputs[2]], result)]), arrays
 
 
+def linear_model(weights: HostArray, bias: HostArray, rows: int, per_channel: bool = False) -> bytes:
+    """A dynamic-range FULLY_CONNECTED from "x" to "y". `weights` are floats, outputs by inputs.
+
+    tflite-runtime loads it only without `per_channel`. It has no XNNPACK kernel for either form.
+    """
+    graph, (outputs, inputs) = builder.ModelBuilder(), weights.shape
+    steps = per_channel_int8(weights) if per_channel else quantize(weights, "int8", np.abs(weights).max() / 127)
+    x = graph.input(TensorInfo((rows, inputs), "float32"), "x")
+    operands = [x, graph.constant(steps), graph.constant(bias.astype(np.float32))]
+    options: list[Any] = [np.int8(0), np.int8(0), False, True]  # the defaults, then asymmetric_quantize_inputs
+    operator = _PER_CHANNEL_PRODUCT if per_channel else _PER_TENSOR_PRODUCT
+    return graph.serialize([graph.node(operator, operands, TensorInfo((rows, outputs), "float32"), options, "y")])
+
+
 def with_our_delegate(problem: Dense) -> Call:
     before = delegate.counters().run
     interpreter = _interpreter(problem, [import_interpreter().load_delegate(delegate.delegate_path())])
@@ -88,6 +110,12 @@ def round_trip(problem: Dense) -> Call:
         return interpreter.get_tensor(result)  # type: ignore[no-any-return]
 
     return Call(run)
+
+
+def _linear(problem: Linear) -> Call:
+    per_channel = loads_with_each_resolver(linear_model(np.eye(2), np.zeros(2), 1, per_channel=True))
+    model = linear_model(problem.weights(), problem.bias(), problem.rows, per_channel)
+    return _invoke(_loaded(model, [problem.values()]))
 
 
 def _invoke(interpreter: Any) -> Call:

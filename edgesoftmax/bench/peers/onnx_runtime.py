@@ -14,16 +14,19 @@ from onnx import helper, numpy_helper
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
 from .. import buffers
-from ..problems import Attention, Call, Dense, Problem, stored
+from ..problems import Attention, Call, Dense, Linear, Problem, per_channel_int8, stored
 
 VERSION = onnxruntime.__version__
 
 _OPSETS = {"": 13, "com.microsoft": 1}
 _OPSET_WITH_ATTENTION = 23  # which ONNX Runtime runs from 1.23
 _IR_VERSION = 8
+_REDUCED_RANGE = 64  # two such weights times 255 fit in 16 bits
 
 
 def solve(problem: Problem) -> Call | None:
+    if isinstance(problem, Linear):
+        return _linear(problem.values(), problem.weights(), problem.bias(), reduce_range=_saturates())
     if not isinstance(problem, Dense) or problem.k or problem.dtype in ("int16", "bfloat16"):
         return None
     if (problem.causal and not problem.biased) or (problem.loss and len(problem.shape) != 2):
@@ -119,6 +122,31 @@ def _quantized_attention(problem: Attention) -> Call:
     return Call(_session(nodes, constants, inputs, {"y": y}), lambda _: y)
 
 
+def linear_model(weights: HostArray, bias: HostArray, rows: int, reduce_range: bool = False) -> bytes:
+    """A DynamicQuantizeMatMul from "x" to "y", with a scale for each output. `weights` are floats, outputs by inputs.
+
+    On x86 without VNNI, its sums saturate unless `reduce_range` keeps the weights to 7 bits.
+    """
+    steps, (outputs, inputs) = per_channel_int8(weights, _REDUCED_RANGE if reduce_range else 127), weights.shape
+    constants = {"w": stored(steps).T, "scale": np.array(steps.scale, np.float32), "bias": bias.astype(np.float32)}
+    # Without zero points, which it would apply to each output even if all were 0.
+    node = helper.make_node("DynamicQuantizeMatMul", ["x", "w", "scale", "", "bias"], ["y"], domain="com.microsoft")
+    x, y = (np.empty((rows, width), np.float32) for width in (inputs, outputs))
+    return _model([node], constants, {"x": x}, {"y": y})
+
+
+def _linear(x: HostArray, weights: HostArray, bias: HostArray, reduce_range: bool) -> Call:
+    y = buffers.zeros((len(x), len(weights)), x.dtype)
+    return Call(_loaded(linear_model(weights, bias, len(x), reduce_range), {"x": x}, {"y": y}), lambda _: y)
+
+
+def _saturates() -> bool:
+    """Whether this CPU's kernel clips the sum of two full-range products. Ones become 255 and 127."""
+    ones = np.ones((64, 64), np.float32)
+    call = _linear(ones, ones, np.zeros(len(ones)), reduce_range=False)
+    return not np.allclose(call.read(call.run()), len(ones), rtol=0.01)
+
+
 def _bound(nodes: Sequence[Any], constants: Mapping[str, HostArray], x: HostArray | QTensor, problem: Dense) -> Call:
     shape = problem.shape[:-1] if problem.loss else (*problem.shape[:-1], problem.k or problem.shape[-1])
     outputs = {"y": buffers.zeros(shape, problem.result_info().dtype)}
@@ -134,6 +162,16 @@ def _session(
     outputs: Mapping[str, HostArray],
     opsets: Mapping[str, int] = _OPSETS,
 ) -> Callable[[], None]:
+    return _loaded(_model(nodes, constants, inputs, outputs, opsets), inputs, outputs)
+
+
+def _model(
+    nodes: Sequence[Any],
+    constants: Mapping[str, HostArray],
+    inputs: Mapping[str, HostArray],
+    outputs: Mapping[str, HostArray],
+    opsets: Mapping[str, int] = _OPSETS,
+) -> bytes:
     sources, results = (
         [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
@@ -147,9 +185,13 @@ def _session(
         opset_imports=[helper.make_opsetid(*opset) for opset in opsets.items()],
         ir_version=_IR_VERSION,
     )
+    return bytes(model.SerializeToString())
+
+
+def _loaded(model: bytes, inputs: Mapping[str, HostArray], outputs: Mapping[str, HostArray]) -> Callable[[], None]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
     binding = session.io_binding()
     for bind, arrays in ((binding.bind_input, inputs), (binding.bind_output, outputs)):
         for name, array in arrays.items():

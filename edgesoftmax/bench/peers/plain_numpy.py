@@ -6,12 +6,14 @@ import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
-from ..problems import Attention, Call, Conversion, Dense, Scatter, Sparse, float32_parameters, stored
+from ..problems import Attention, Call, Conversion, Dense, Linear, Scatter, Sparse, float32_parameters, stored
 
 VERSION = np.__version__
 
 
-def solve(problem: Dense | Scatter | Sparse | Conversion) -> Call:
+def solve(problem: Dense | Scatter | Sparse | Conversion | Linear) -> Call:
+    if isinstance(problem, Linear):
+        return _linear(problem)
     if isinstance(problem, Conversion):
         return _conversion(problem)
     if isinstance(problem, Dense):
@@ -35,6 +37,11 @@ def attention_forms(problem: Attention) -> list[Call]:
         return y if problem.dtype == "float32" else np.rint(y / steps.scale + steps.zero_point)
 
     return [Call(run)]
+
+
+def _linear(problem: Linear) -> Call:
+    x, weights, bias = problem.values(), problem.weights(), problem.bias()
+    return Call(lambda: x @ weights.T + bias)
 
 
 def _conversion(problem: Conversion) -> Call:

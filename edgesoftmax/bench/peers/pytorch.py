@@ -11,13 +11,15 @@ import torch
 
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
-from ..problems import Attention, Call, Dense, Scatter, Sparse, float32_parameters, stored
+from ..problems import Attention, Call, Dense, Linear, Scatter, Sparse, float32_parameters, stored
 
 VERSION = str(torch.__version__)
 
 
-def solve(problem: Dense | Scatter | Sparse) -> Call | None:
+def solve(problem: Dense | Scatter | Sparse | Linear) -> Call | None:
     torch.set_num_threads(1)
+    if isinstance(problem, Linear):
+        return None
     if isinstance(problem, Dense):
         return _dense(problem)
     return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
