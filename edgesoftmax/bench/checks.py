@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..core.arrays import HostArray
@@ -23,4 +25,4 @@ def disagreement(actual: HostArray, expected: HostArray) -> float:
 
 def relative_error(actual: HostArray, exact: HostArray) -> float:
     """The root mean square of the difference, as a share of the exact result's."""
-    return float(np.linalg.norm(actual.reshape(exact.shape) - exact) / (np.linalg.norm(exact) or 1))
+    return math.sqrt(np.square(actual.reshape(exact.shape) - exact).sum() / (np.square(exact).sum() or 1))

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from . import contests, heads
 from .contests import Case, Contest
 from .logits import Logits, Shape
-from .problems import Attention, Conversion, Dense, Linear, Problem, Scatter, Sparse
+from .problems import Attention, Conversion, Dense, Linear, Norm, Problem, Scatter, Sparse
 
 Variant = Callable[[Shape, Logits], Problem]
 
@@ -57,6 +59,10 @@ def _scatter(prepared: bool) -> list[Variant]:
     return [partial(Scatter, order=order, prepared=prepared) for order in ("sorted", "shuffled", "skewed")]
 
 
+def _norm(rms: bool) -> list[Variant]:
+    return [lambda shape, logits: Norm(shape, rms)]
+
+
 def _products(rows: Sequence[int], *layers: tuple[int, int]) -> list[Shape]:
     """Each count of rows through each layer of inputs by outputs."""
     return [(count, *layer) for count in rows for layer in layers]
@@ -76,6 +82,10 @@ _LOSSES = ((1, 50_000), (32, 50_000), (512, 50_000))
 _EDGES = ((1_000_000, 1), (1_000_000, 8))
 _TRANSFORMERS = ((12, 128, 64), (3, 197, 64), (12, 512, 32), (12, 512, 64), (6, 1500, 64))
 _CACHE = ((3, 2048, 64),)
+_LONG_INPUTS = ((12, 200, 64), (6, 257, 64), (12, 512, 32), (12, 512, 64), (6, 1500, 64))
+_SENTENCES = ((12, 33, 32), (12, 50, 64), (12, 100, 32), (12, 128, 64), (12, 200, 64))
+_ENCODER_STATES = ((1, 384), (16, 384), (128, 384), (1500, 384), (1, 768), (128, 768), (512, 768))
+_DECODER_STATES = ((1, 576), (64, 576), (512, 576), (128, 768), (1, 2048), (128, 2048), (1, 4096))
 _TINY = ((1, 12),)
 _PRODUCTS = (
     *_products((16, 128), (384, 384), (384, 1536), (1536, 384)),  # MiniLM
@@ -93,6 +103,7 @@ _BIASED = _dense("float32", logs=_SOFTMAX, causal=True, biased=True)
 _PER_CHANNEL, _PER_ROW = (_dense("int8", result_dtype="float32", channel_axis=axis) for axis in (-1, 0))
 _SECOND_AXIS = [_second_axis(False), _second_axis(True)]
 _SPARSE: list[Variant] = [partial(Sparse, layout=layout) for layout in ("csr", "coo")]
+_PADDED = [*_attention(padding=-1e4), *_attention(padding=float(np.finfo(np.float32).min))]  # as old and new models do
 
 _composed = partial(BenchClass, contest=contests.against_recipes)
 _delegated = partial(BenchClass, contest=contests.delegate_against_interpreter)
@@ -141,7 +152,25 @@ CLASSES = {
         BenchClass(
             "attention-int8-cache", "attention, int8 cache", 3, _CACHE, _attention(cache="int8", one_query=True)
         ),
+        BenchClass(
+            "attention-rounded",
+            "attention(int8=True), against float32",
+            1.3,
+            _LONG_INPUTS,
+            _attention(int8=True),
+            contests.rounded_against_floats,
+        ),
+        BenchClass(
+            "attention-padded",
+            "attention, padded against not",
+            1,
+            _SENTENCES,
+            _PADDED,
+            contests.padded_against_unpadded,
+        ),
         BenchClass("linear", "linear, 8 bits", 1.05, _PRODUCTS, [lambda shape, logits: Linear(shape)]),
+        BenchClass("layer-norm", "layer norm", 1.3, _ENCODER_STATES, _norm(rms=False)),
+        BenchClass("rms-norm", "RMS norm", 1.3, _DECODER_STATES, _norm(rms=True)),
         BenchClass(
             "q8-against-float32", "8-bit softmax, against a float32 one", 2, _ROWS, _Q8, contests.against_float32
         ),

@@ -14,7 +14,7 @@ from ..ops.quantize import quantize
 from ..runtime.planning import plan
 from . import buffers, ours, peers
 from .checks import AGREEMENT_OF_LARGEST, MAX_ERROR, disagreement, relative_error
-from .problems import Call, Dense, Linear, Problem, Sparse, stored
+from .problems import Attention, Call, Dense, Linear, Norm, Problem, Sparse, stored
 from .timing import Effort, best_times
 
 CHANGING_LENGTHS = 2048  # more than the cache of plans holds
@@ -93,7 +93,7 @@ def against_peers(problem: Problem) -> Contest:
     if not any(offered.values()):
         offered = {peers.NUMPY: peers.solve(peers.NUMPY, problem)}
     contest = Contest(*ours.solve(problem), {name: call for name, call in offered.items() if call})
-    return contest.held_to(problem.exact()) if isinstance(problem, Linear) else contest
+    return contest.held_to(problem.exact()) if isinstance(problem, (Linear, Norm)) else contest
 
 
 def against_recipes(problem: Dense) -> Contest | None:
@@ -110,6 +110,18 @@ def against_float32(problem: Dense) -> Contest:
         return Call(call.run, lambda y: stored(quantize(call.read(y), result.dtype, result.scale, result.zero_point)))
 
     return Contest(*ours.solve(problem), {name: in_steps(call) for name, call in floats.items()})
+
+
+def rounded_against_floats(problem: Attention) -> Contest:
+    floats, _ = ours.solve(replace(problem, int8=False))
+    return Contest(*ours.solve(problem), {"our float32": floats}).held_to(problem.exact())
+
+
+def padded_against_unpadded(problem: Attention) -> Contest:
+    """The other side has no bias and attends to every key, so each has an exact result of its own."""
+    unpadded = replace(problem, padding=None)
+    (call, kernel), (other, _) = ours.solve(problem), ours.solve(unpadded)
+    return Contest(call._replace(exact=problem.exact()), kernel, {"unpadded": other._replace(exact=unpadded.exact())})
 
 
 def against_one_thread(problem: Dense) -> Contest:

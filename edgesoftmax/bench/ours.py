@@ -13,11 +13,12 @@ from ..graph.network import Network
 from ..ops import dense
 from ..ops.attention import attention
 from ..ops.linear import linear
+from ..ops.norms import layer_norm, rms_norm
 from ..ops.quantize import quantize
 from ..ops.weights import Weights
 from ..runtime.planning import plan
 from . import buffers
-from .problems import Attention, Call, Conversion, Dense, Linear, Problem, Scatter, Sparse, stored
+from .problems import NORM_EPSILON, Attention, Call, Conversion, Dense, Linear, Norm, Problem, Scatter, Sparse, stored
 
 
 def solve(problem: Problem, threads: int = 1) -> tuple[Call, str]:
@@ -28,6 +29,8 @@ def solve(problem: Problem, threads: int = 1) -> tuple[Call, str]:
         return _attention(problem, threads)
     if isinstance(problem, Linear):
         return _linear(problem, threads)
+    if isinstance(problem, Norm):
+        return _norm(problem, threads)
     if isinstance(problem, Conversion):
         return _conversion(problem)
     return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
@@ -49,9 +52,9 @@ def _dense(problem: Dense, threads: int) -> tuple[Call, str]:
 
 
 def _attention(problem: Attention, threads: int) -> tuple[Call, str]:
-    q, k, v = problem.operands()
-    made = plan(attention, q, k, v, causal=problem.causal, threads=threads)
-    return Call(made.bind(q, k, v, out=buffers.zeros(q.shape, q.dtype)), stored), made.kernel
+    (q, k, v), bias = problem.operands(), problem.bias()
+    made = plan(attention, q, k, v, causal=problem.causal, int8=problem.int8, bias=bias, threads=threads)
+    return Call(made.bind(q, k, v, bias=bias, out=buffers.zeros(q.shape, q.dtype)), stored), made.kernel
 
 
 class _WeightsInOrdinaryPages(Weights):
@@ -65,6 +68,12 @@ def _linear(problem: Linear, threads: int) -> tuple[Call, str]:
     x, bias = problem.values(), problem.bias()
     made = plan(linear, x, _WeightsInOrdinaryPages(problem.weights()), bias, threads=threads)
     return Call(made.bind(x, bias=bias, out=buffers.zeros((problem.rows, len(bias)), x.dtype))), made.kernel
+
+
+def _norm(problem: Norm, threads: int) -> tuple[Call, str]:
+    x, parameters = problem.values(), problem.parameters()
+    made = plan(rms_norm if problem.rms else layer_norm, x, *parameters.values(), epsilon=NORM_EPSILON, threads=threads)
+    return Call(made.bind(x, *parameters.values(), out=buffers.zeros(x.shape, x.dtype))), made.kernel
 
 
 def _conversion(problem: Conversion) -> tuple[Call, str]:

@@ -20,6 +20,8 @@ from . import buffers
 from .logits import Logits, Shape
 
 MEAN_GROUP_SIZE = 10
+NORM_EPSILON = 1e-5
+PADDED_SHARE = 0.4
 
 
 class Call(NamedTuple):
@@ -135,10 +137,13 @@ class Attention:
     zero_points: tuple[int, int, int] = (0, 0, 0)
     causal: bool = False
     one_query: bool = False
+    int8: bool = False  # we may round the floats as we read them
+    padding: float | None = None  # the bias of the last keys
 
     def __str__(self) -> str:
         types = self.dtype if self.dtype == self.cache_dtype else f"{self.dtype}, {self.cache_dtype} cache"
-        return f"attention {types} {_spell(self.shape)}"
+        padding = "" if self.padding is None else f" padded by {self.padding:.2g}"
+        return f"attention {types}{' as int8' * self.int8} {_spell(self.shape)}{padding}"
 
     @property
     def beta(self) -> float:
@@ -161,6 +166,24 @@ class Attention:
 
     def values(self) -> Any:
         return self.operands()[1]
+
+    def bias(self) -> HostArray | None:
+        """Tokens by tokens, as a model's graph expands it."""
+        if self.padding is None:
+            return None
+        tokens = self.shape[-2]
+        bias = buffers.zeros((tokens, tokens), np.dtype(np.float32))
+        bias[:, tokens - round(PADDED_SHARE * tokens) :] = self.padding
+        return bias
+
+    def exact(self) -> HostArray:
+        """Of an encoder's attention: neither `causal` nor `one_query`."""
+        heads, bias = [], self.bias()
+        for q, k, v in zip(*(x[0] for x in self.floats())):
+            scores = self.beta * _exact_product(q, k) + (0 if bias is None else bias)
+            terms = np.exp(scores - scores.max(-1, keepdims=True))
+            heads.append(_exact_product(terms, v.T) / terms.sum(-1, keepdims=True))
+        return np.stack(heads)
 
     def steps_between(self) -> tuple[TensorInfo, TensorInfo]:
         """The int8 scores and weights of a chain of three operators. The scores' range is 9 after beta."""
@@ -217,10 +240,38 @@ class Linear:
         return _normal(8, self.shape[-1:], deviation=0.2)
 
     def exact(self) -> HostArray:
-        return np.asarray(np.einsum("ri,oi->ro", self.values(), self.weights(), dtype=np.float64) + self.bias())
+        return _exact_product(self.values(), self.weights()) + self.bias()
 
 
-Problem = Union[Dense, Scatter, Sparse, Attention, Conversion, Linear]
+@dataclass(frozen=True)
+class Norm:
+    """A layer norm with a weight and a bias, or with `rms` an RMS norm with a weight."""
+
+    shape: Shape
+    rms: bool
+
+    def __str__(self) -> str:
+        return f"{'rms' if self.rms else 'layer'}_norm {_spell(self.shape)}"
+
+    def values(self) -> HostArray:
+        """Off centre, so that the two norms differ."""
+        return _normal(9, self.shape, mean=1, deviation=2)
+
+    def parameters(self) -> dict[str, HostArray]:
+        weight, bias = _normal(10, self.shape[-1:], mean=1, deviation=0.3), _normal(11, self.shape[-1:], deviation=0.3)
+        return {"weight": weight} if self.rms else {"weight": weight, "bias": bias}
+
+    def formula(self, x: HostArray, weight: HostArray, bias: HostArray | None = None) -> HostArray:
+        """In the type of `x`."""
+        x = x if self.rms else x - x.mean(-1, keepdims=True)
+        y: HostArray = x / np.sqrt(np.square(x).mean(-1, keepdims=True) + NORM_EPSILON) * weight
+        return y if bias is None else y + bias
+
+    def exact(self) -> HostArray:
+        return self.formula(self.values().astype(np.float64), **self.parameters())
+
+
+Problem = Union[Dense, Scatter, Sparse, Attention, Conversion, Linear, Norm]
 
 
 def stored(tensor: HostArray | QTensor) -> HostArray:
@@ -238,6 +289,11 @@ def per_channel_int8(weights: HostArray, limit: int = 127) -> QTensor:
     """Symmetric, with a scale for each output that takes its largest weight to `limit`."""
     largest = np.maximum(weights.max(1), -weights.min(1))
     return quantize(weights, "int8", np.where(largest, largest / limit, 1), 0, 0)
+
+
+def _exact_product(a: HostArray, b: HostArray) -> HostArray:
+    """`a @ b.T` in float64. It avoids BLAS, whose threads would still be spinning when the timing starts."""
+    return np.asarray(np.einsum("ik,jk->ij", a, b, dtype=np.float64))
 
 
 def _normal(seed: int, shape: Shape, mean: float = 0, deviation: float = 1) -> HostArray:

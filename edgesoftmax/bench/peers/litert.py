@@ -17,7 +17,7 @@ from ...ops.quantize import quantize
 from ...support.quiet import stderr_discarded
 from ...tflite import builder, delegate
 from ...tflite.interpreter import describe_interpreter, import_interpreter, loads_with_each_resolver
-from ..problems import Attention, Call, Dense, Linear, Problem, per_channel_int8, stored
+from ..problems import NORM_EPSILON, Attention, Call, Dense, Linear, Norm, Problem, per_channel_int8, stored
 
 VERSION = describe_interpreter().removeprefix("ai-edge-litert ")
 
@@ -33,6 +33,8 @@ _PER_CHANNEL_PRODUCT = builder.FULLY_CONNECTED._replace(version=12)
 def solve(problem: Problem) -> Call | None:
     if isinstance(problem, Linear):
         return _linear(problem)
+    if isinstance(problem, Norm):
+        return _invoke(_loaded(_norm_model(problem), [problem.values()]))
     if not isinstance(problem, Dense) or problem.causal or problem.k or problem.loss or problem.axis != -1:
         return None
     if problem.dtype not in (_LOG_SOFTMAX_TYPES if problem.log else _SOFTMAX_TYPES):
@@ -116,6 +118,26 @@ def _linear(problem: Linear) -> Call:
     per_channel = loads_with_each_resolver(linear_model(np.eye(2), np.zeros(2), 1, per_channel=True))
     model = linear_model(problem.weights(), problem.bias(), problem.rows, per_channel)
     return _invoke(_loaded(model, [problem.values()]))
+
+
+def _norm_model(problem: Norm) -> bytes:
+    """TFLite has no operator for either norm, so a model spells it out."""
+    graph = builder.ModelBuilder()
+    whole, per_row = (TensorInfo((*problem.shape[:-1], width), "float32") for width in (problem.shape[-1], 1))
+    last_axis = graph.constant(np.array([len(problem.shape) - 1], np.int32))
+    epsilon = graph.constant(np.array([NORM_EPSILON], np.float32))
+
+    def mean(tensor: int) -> int:
+        return graph.node(builder.MEAN, [tensor, last_axis], per_row, [True])
+
+    x = graph.input(whole)
+    if not problem.rms:
+        x = graph.node(builder.SUB, [x, mean(x)], whole)
+    variance = graph.node(builder.ADD, [mean(graph.node(builder.MUL, [x, x], whole)), epsilon], per_row)
+    y = graph.node(builder.MUL, [x, graph.node(builder.RSQRT, [variance], per_row)], whole)
+    for operator, parameter in zip((builder.MUL, builder.ADD), problem.parameters().values()):
+        y = graph.node(operator, [y, graph.constant(parameter)], whole)
+    return graph.serialize([y])
 
 
 def _invoke(interpreter: Any) -> Call:

@@ -14,11 +14,12 @@ from onnx import helper, numpy_helper
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
 from .. import buffers
-from ..problems import Attention, Call, Dense, Linear, Problem, per_channel_int8, stored
+from ..problems import NORM_EPSILON, Attention, Call, Dense, Linear, Norm, Problem, per_channel_int8, stored
 
 VERSION = onnxruntime.__version__
 
 _OPSETS = {"": 13, "com.microsoft": 1}
+_OPSET_WITH_LAYER_NORM = 17
 _OPSET_WITH_ATTENTION = 23  # which ONNX Runtime runs from 1.23
 _IR_VERSION = 8
 _REDUCED_RANGE = 64  # two such weights times 255 fit in 16 bits
@@ -27,6 +28,8 @@ _REDUCED_RANGE = 64  # two such weights times 255 fit in 16 bits
 def solve(problem: Problem) -> Call | None:
     if isinstance(problem, Linear):
         return _linear(problem.values(), problem.weights(), problem.bias(), reduce_range=_saturates())
+    if isinstance(problem, Norm):
+        return _norm(problem)
     if not isinstance(problem, Dense) or problem.k or problem.dtype in ("int16", "bfloat16"):
         return None
     if (problem.causal and not problem.biased) or (problem.loss and len(problem.shape) != 2):
@@ -145,6 +148,14 @@ def _saturates() -> bool:
     ones = np.ones((64, 64), np.float32)
     call = _linear(ones, ones, np.zeros(len(ones)), reduce_range=False)
     return not np.allclose(call.read(call.run()), len(ones), rtol=0.01)
+
+
+def _norm(problem: Norm) -> Call:
+    """SimplifiedLayerNormalization is the RMS norm that older versions have too."""
+    x, parameters = problem.values(), problem.parameters()
+    op, y = "SimplifiedLayerNormalization" if problem.rms else "LayerNormalization", buffers.zeros(x.shape, x.dtype)
+    node = helper.make_node(op, ["x", *parameters], ["y"], epsilon=NORM_EPSILON)
+    return Call(_session([node], parameters, {"x": x}, {"y": y}, {"": _OPSET_WITH_LAYER_NORM}), lambda _: y)
 
 
 def _bound(nodes: Sequence[Any], constants: Mapping[str, HostArray], x: HostArray | QTensor, problem: Dense) -> Call:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
-from ..problems import Attention, Call, Conversion, Dense, Linear, Scatter, Sparse, float32_parameters, stored
+from ..problems import Attention, Call, Conversion, Dense, Linear, Norm, Scatter, Sparse, float32_parameters, stored
 
 VERSION = np.__version__
 
 
-def solve(problem: Dense | Scatter | Sparse | Conversion | Linear) -> Call:
+def solve(problem: Dense | Scatter | Sparse | Conversion | Linear | Norm) -> Call:
+    if isinstance(problem, Norm):
+        return Call(partial(problem.formula, problem.values(), **problem.parameters()))
     if isinstance(problem, Linear):
         return _linear(problem)
     if isinstance(problem, Conversion):

@@ -11,15 +11,17 @@ import torch
 
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
-from ..problems import Attention, Call, Dense, Linear, Scatter, Sparse, float32_parameters, stored
+from ..problems import NORM_EPSILON, Attention, Call, Dense, Linear, Norm, Scatter, Sparse, float32_parameters, stored
 
 VERSION = str(torch.__version__)
 
 
-def solve(problem: Dense | Scatter | Sparse | Linear) -> Call | None:
+def solve(problem: Dense | Scatter | Sparse | Linear | Norm) -> Call | None:
     torch.set_num_threads(1)
     if isinstance(problem, Linear):
         return None
+    if isinstance(problem, Norm):
+        return _norm(problem)
     if isinstance(problem, Dense):
         return _dense(problem)
     return _scatter(problem) if isinstance(problem, Scatter) else _sparse(problem)
@@ -79,6 +81,13 @@ def _dense(problem: Dense) -> Call | None:
         best = tuple(torch.topk(x, k))
         return Call(lambda: torch.topk(normalise(x), k, out=best), lambda result: result[0].numpy())
     return Call(partial(normalise, x), lambda result: result.double().numpy())
+
+
+def _norm(problem: Norm) -> Call | None:
+    """Neither function takes `out`."""
+    function = getattr(torch, "rms_norm" if problem.rms else "layer_norm", None)  # rms_norm came with PyTorch 2.4
+    x, parameters = _tensor(problem.values()), map(_tensor, problem.parameters().values())
+    return function and Call(partial(function, x, problem.shape[-1:], *parameters, NORM_EPSILON))
 
 
 def _scatter(problem: Scatter) -> Call:
