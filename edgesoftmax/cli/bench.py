@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--logits", default="normal", help=f"{', '.join(KINDS)} or a .npy file (default: normal)")
     parser.add_argument("--sweep", action="store_true", help="the cost per element on rows of 1 to 1,000,000")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds; with --sweep, fewer lengths")
-    parser.add_argument("--json", type=options.destination, metavar="FILE", help="save every time")
+    parser.add_argument("--json", type=options.destination, metavar="FILE", help="save every time and error")
     parser.add_argument("--plot", type=options.destination, metavar="FILE", help="save a chart as .png, .svg or .pdf")
 
 

@@ -19,7 +19,7 @@ ONCE = Effort(rounds=1, seconds_per_batch=0)
 def assert_everyone_agrees(case):
     result = run_case(case, ONCE)
     assert result.peers, case
-    assert result.disagreements == {}, case
+    assert result.wrong_sides == [], case
 
 
 @pytest.mark.parametrize("name", CLASSES)
@@ -28,7 +28,7 @@ def test_every_class_computes_what_its_peers_do(name):
         assert_everyone_agrees(case)
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", [name for name in CLASSES if name != "attention-padded"])  # which asks no peer
 def test_numpy_stands_in_for_every_class(name, monkeypatch):
     monkeypatch.setattr(peers, "installed", lambda: {peers.NUMPY: np.__version__})
     for case in CLASSES[name].cases([(60, 7, 9)], logits.normal):

@@ -32,6 +32,14 @@ def test_table_json_and_chart(terminal, logits):
     assert Path("c.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_classes_with_and_without_errors_in_one_run(terminal):
+    out = terminal.succeeds("bench float64 linear --quick --shape 2x64x20 --json t.json")
+    *plain, linear = json.loads(Path("t.json").read_text())["cases"]
+    assert [case["errors"] for case in plain] == [{}, {}]
+    assert set(linear["errors"]) == set(linear["seconds"]) - {"copy"}
+    assert ["error" in line for line in out.splitlines() if "times in us" in line] == [False, True]
+
+
 def test_a_chart_that_cannot_be_saved_leaves_the_old_times(terminal):
     Path("t.json").write_text('{"machine": "old"}')
     Path("full.png").symlink_to("/dev/full")
@@ -54,7 +62,7 @@ def test_with_the_runtime_alone(terminal):
         from edgesoftmax.cli import main
         extras = "torch onnx onnxruntime ai_edge_litert tflite_runtime flatbuffers tqdm matplotlib scipy"
         sys.modules.update(dict.fromkeys(extras.split()))
-        sys.exit(main("bench q8 scatter sparse small --quick --shape 30x4".split()))
+        sys.exit(main("bench q8 scatter sparse small linear norm --quick --shape 30x4".split()))
     """
     out = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert "\nq8-softmax NumPy " in "\n".join(" ".join(line.split()) for line in out.splitlines())

@@ -81,7 +81,7 @@ def attention_model(problem: Attention, transposes: bool) -> tuple[bytes, list[H
 def linear_model(weights: HostArray, bias: HostArray, rows: int, per_channel: bool = False) -> bytes:
     """A dynamic-range FULLY_CONNECTED from "x" to "y". `weights` are floats, outputs by inputs.
 
-    tflite-runtime loads it only without `per_channel`. It has no XNNPACK kernel for either form.
+    tflite-runtime loads it only without `per_channel`. XNNPACK then repeats the one scale for each output.
     """
     graph, (outputs, inputs) = builder.ModelBuilder(), weights.shape
     steps = per_channel_int8(weights) if per_channel else quantize(weights, "int8", np.abs(weights).max() / 127)
