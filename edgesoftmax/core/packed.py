@@ -16,7 +16,7 @@ MAX_INPUTS = 131072
 _HEADER = struct.Struct("<8sQQQ32x")  # magic, version, outputs, inputs
 _MAGIC, _VERSION = b"ESWEIGHT", 1
 _PANEL_OUTPUTS, _STRIP_OUTPUTS = 16, 64
-_BLOCKS = (256, 128, 64, 32)
+_BLOCKS = (512, 256, 128, 64, 32)
 _WEIGHTS_AT_ONCE = 1 << 20
 
 
@@ -125,7 +125,7 @@ def _panels_start(outputs: int) -> int:
 
 
 def _depth_of(inputs: int) -> int:
-    return _round_up(inputs, min([size for size in _BLOCKS if 24 * size >= inputs], default=_BLOCKS[0]))
+    return _round_up(inputs, min([size for size in _BLOCKS if 12 * size >= inputs], default=_BLOCKS[0]))
 
 
 def _signs(inputs: int) -> HostArray:

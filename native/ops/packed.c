@@ -4,12 +4,12 @@
 
 static const char magic[8] = {'E', 'S', 'W', 'E', 'I', 'G', 'H', 'T'};
 
-/* An outlier is spread over its own block alone, so no block is under a 24th of the inputs unless
- * it is of the largest size. The padding that this takes is at most a twelfth, from 384 inputs on.
- */
+/* An outlier is spread over its own block alone, and the error grows with the root of the inputs
+ * over that block's size. So no block is under a twelfth of the inputs, unless it is of the largest
+ * size. */
 static size_t depth_of(size_t inputs) {
   size_t unit = ES_SMALLEST_BLOCK;
-  while (unit < ES_LARGEST_BLOCK && unit * 24 < inputs) unit *= 2;
+  while (unit < ES_LARGEST_BLOCK && unit * 12 < inputs) unit *= 2;
   return es_round_up(inputs, unit);
 }
 

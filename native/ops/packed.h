@@ -12,7 +12,7 @@
 #define ES_PANEL_OUTPUTS 16
 #define ES_STRIP_OUTPUTS 64 /* scales and sums are padded to whole strips */
 #define ES_SMALLEST_BLOCK 32
-#define ES_LARGEST_BLOCK 256
+#define ES_LARGEST_BLOCK 512
 
 typedef struct es_packed_header {
   char magic[8];

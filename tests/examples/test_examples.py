@@ -14,7 +14,7 @@ from tests.support.shared import ROOT, shared_path
 # They promise to need only the runtime, so the extras are made unimportable.
 LAUNCHER = """if True:
     import os, runpy, sys
-    sys.modules.update(dict.fromkeys("scipy torch onnx ml_dtypes ai_edge_litert matplotlib".split()))
+    sys.modules.update(dict.fromkeys("scipy torch onnx onnxruntime ml_dtypes ai_edge_litert matplotlib".split()))
     sys.argv.pop(0)
     sys.path[0] = os.path.dirname(sys.argv[0])
     runpy.run_path(sys.argv[0], run_name="__main__")
@@ -35,6 +35,12 @@ def test_speech_confidence_singles_out_the_misheard_words():
     assert re.search(r"Kernel: +log_softmax_\w+_(scalar|avx2|avx512|neon)\b", out)
     assert float(re.search(r"Worst error: (\S+)", out)[1]) < 5e-5
     assert "plain NumPy" in out
+
+
+def test_sentence_embeddings_need_no_engine():
+    out = run("sentence_embeddings.py", "How do I boil an egg?", "Cook eggs in hot water.", "It is raining.")
+    related, unrelated = map(float, re.findall(r"-?\d\.\d\d", out))
+    assert related > 0.6 and unrelated < 0.2
 
 
 def test_ctc_utterances():

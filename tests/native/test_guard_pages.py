@@ -1,8 +1,6 @@
 """Kernels touch nothing outside their buffers, and write neither the input, the mask nor the plan."""
 
-import ctypes
 import math
-import mmap
 
 import numpy as np
 import pytest
@@ -10,40 +8,14 @@ import pytest
 import edgesoftmax as es
 from tests.support.cases import QUICK, TABLE, Case
 from tests.support.contract import assert_top_k, stored
-from tests.support.tensors import arrays_of, assert_same_bits, placed
+from tests.support.fences import Fenced, read_only_copy
+from tests.support.tensors import arrays_of, assert_same_bits
 
 from .calls import NULL, constant, ffi, info_of, lib, mask_of, pointer, struct
 
-LIBC = ctypes.CDLL(None)
 FAMILIES = ("lengths", "row_counts", "short_columns", "long_columns", "wrapped_columns")
 SAMPLE = [*QUICK, *(case for name in FAMILIES for case in TABLE[name][::5])]
 CASES = [case for case in SAMPLE if isinstance(case.axis, int)]
-
-
-class Fenced:
-    """`size` bytes of 0xff that end, or start, at a page which faults on any access."""
-
-    def __init__(self, size, at_end):
-        self._inside = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-        self._all = np.frombuffer(mmap.mmap(-1, self._inside + 2 * mmap.PAGESIZE), np.uint8)
-        self._all[:] = 0xFF
-        self._protect(0, mmap.PAGESIZE, 0)
-        self._protect(mmap.PAGESIZE + self._inside, mmap.PAGESIZE, 0)
-        self.bytes = self._all[mmap.PAGESIZE + (self._inside - size if at_end else 0) :][:size]
-
-    def make_read_only(self):
-        self._protect(mmap.PAGESIZE, self._inside, mmap.PROT_READ)
-
-    def _protect(self, start, size, access):
-        address = ctypes.c_void_p(self._all.ctypes.data + start)  # apart, or a failure would print the fences
-        assert not size or LIBC.mprotect(address, ctypes.c_size_t(size), access) == 0  # QEMU refuses a size of 0
-
-
-def read_only_copy(array, at_end):
-    fenced = Fenced(array.nbytes, at_end)
-    copy = placed(array, fenced.bytes)
-    fenced.make_read_only()
-    return copy
 
 
 def run_fenced(case, x, mask, expected, isa, at_end):

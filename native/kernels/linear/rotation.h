@@ -6,12 +6,12 @@
 #include "kernels/hadamard.h"
 #include "ops/packed.h"
 
-/* How much longer `rotate_block` makes a block: the root of the largest size. */
+/* How much longer `rotate_block` makes a block. */
 #define ROTATION_GAIN 16
 
-/* The signs of the block at `first`, times what gives a smaller block the gain of the largest. */
+/* The signs of the block at `first`, times what gives a block of that size the gain. */
 static inline void fill_signs(size_t first, size_t size, real *signs) {
-  const real gain = (real)sqrt((double)(ES_LARGEST_BLOCK / size));
+  const real gain = (real)(ROTATION_GAIN / sqrt((double)size));
   for (size_t i = 0; i < size; i++) signs[i] = es_is_negated(first + i) ? -gain : gain;
 }
 
@@ -35,25 +35,37 @@ INLINE real largest_of(const extremes *e) {
          v_reduce_sum(e->flaws[0] + e->flaws[1]);
 }
 
-/* The first pass does all the stages within each group of vectors, and the second does the rest. */
+/* The most vectors that a pass transforms together, in half of the registers. */
+#if LANES == 16 || (defined(__aarch64__) && LANES > 1)
+#define RADIX 16
+#else
+#define RADIX 8
+#endif
+
+/* Does the next few stages, from the one that pairs numbers `apart` apart. The first pass also does
+ * those within each vector. */
+INLINE void rotation_pass(size_t size, size_t apart, const char *from, const real *signs, real *to,
+                          extremes *e) {
+  const size_t count = size / apart < RADIX ? size / apart : RADIX;
+  vreal v[RADIX];
+  for (size_t start = 0; start < size; start += count * apart)
+    for (size_t at = start; at < start + apart; at += LANES) {
+      EACH (i, count) v[i] = v_load(from + (at + i * apart) * sizeof(real));
+      if (apart == LANES) {
+        EACH (i, count) v[i] *= v_load(signs + at + i * LANES);
+        hadamard_within(count, v);
+      }
+      hadamard_across(count, v);
+      if (count * apart == size) note_extremes(count, v, e);
+      EACH (i, count) v_store(to + at + i * apart, v[i]);
+    }
+}
+
 INLINE void rotate_sized(size_t size, const char *from, const real *signs, real *to, extremes *e) {
-  const size_t vectors = size / LANES, most = LANES == 1 ? 16 : 8;
-  const size_t group = vectors < most ? vectors : most, groups = vectors / group;
-  vreal v[16];
-  for (size_t at = 0; at < size; at += group * LANES) {
-    EACH (i, group)
-      v[i] = v_load(from + (at + i * LANES) * sizeof(real)) * v_load(signs + at + i * LANES);
-    hadamard_within(group, v);
-    hadamard_across(group, v);
-    if (groups == 1) note_extremes(group, v, e);
-    EACH (i, group) v_store(to + at + i * LANES, v[i]);
-  }
-  for (size_t at = 0; groups > 1 && at < group * LANES; at += LANES) {
-    EACH (i, groups) v[i] = v_load(to + at + i * group * LANES);
-    hadamard_across(groups, v);
-    note_extremes(groups, v, e);
-    EACH (i, groups) v_store(to + at + i * group * LANES, v[i]);
-  }
+  rotation_pass(size, LANES, from, signs, to, e);
+  if (LANES * RADIX < size) rotation_pass(size, LANES * RADIX, (const char *)to, NULL, to, e);
+  if (LANES * RADIX * RADIX < size)
+    rotation_pass(size, LANES * RADIX * RADIX, (const char *)to, NULL, to, e);
 }
 
 /* `from` needs no alignment, and may be `to`. */
@@ -62,7 +74,8 @@ INLINE void rotate_block(size_t size, const void *from, const real *signs, real 
   case 32: rotate_sized(32, from, signs, to, e); break;
   case 64: rotate_sized(64, from, signs, to, e); break;
   case 128: rotate_sized(128, from, signs, to, e); break;
-  default: rotate_sized(256, from, signs, to, e);
+  case 256: rotate_sized(256, from, signs, to, e); break;
+  default: rotate_sized(512, from, signs, to, e);
   }
 }
 
