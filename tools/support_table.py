@@ -29,6 +29,7 @@ A backend that declines an operation raises `BackendError` with its reason; no o
 """
 
 INDEX, OFFSETS = np.array([0, 1, 0]), np.array([0, 1, 3])
+ROW, WEIGHTS = np.zeros(3, np.float32), es.Weights(np.eye(3))
 
 
 def per_channel(x: Any) -> es.QTensor:
@@ -52,13 +53,18 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     },
     '`softmax`, `mode="tflite"`': lambda x, **on: es.softmax(x, mode="tflite", **on),
     '`log_softmax`, `mode="tflite"`': lambda x, **on: es.log_softmax(x, mode="tflite", **on),
-    "`log_softmax`, with a bias": lambda x, **on: es.log_softmax(x, bias=np.zeros(3, np.float32), **on),
+    "`log_softmax`, with a bias": lambda x, **on: es.log_softmax(x, bias=ROW, **on),
     "`logsumexp`": es.logsumexp,
     "`top_k`": lambda x, **on: es.top_k(x, 1, **on),
     "`top_k`, with `dtype` or `index_dtype`": lambda x, **on: es.top_k(x, 1, dtype="uint8", index_dtype="uint8", **on),
     "`sample`": es.sample,
     "`cross_entropy`": lambda x, **on: es.cross_entropy(x, INDEX[:2], **on),
     "`attention`": lambda x, **on: es.attention(x, x, x, **on),
+    "`attention`, with `int8`": lambda x, **on: es.attention(x, x, x, int8=True, **on),
+    "`linear`": lambda x, **on: es.linear(x, WEIGHTS, **on),
+    "`linear`, with a bias and a residual": lambda x, **on: es.linear(x, WEIGHTS, ROW, residual=x, **on),
+    "`layer_norm`": lambda x, **on: es.layer_norm(x, ROW, ROW, **on),
+    "`rms_norm`": lambda x, **on: es.rms_norm(x, ROW, **on),
     "`softmax_grad`": lambda x, **on: es.softmax_grad(x, x, **on),
     "`log_softmax_grad`": lambda x, **on: es.log_softmax_grad(x, x, **on),
     "`scatter_softmax`": lambda x, **on: es.scatter_softmax(x, INDEX, **on),

@@ -55,9 +55,8 @@ class PackedWeights:
     def parts(self) -> Iterator[tuple[slice, HostArray]]:
         """That matrix in float64, a few outputs at a time."""
         (outputs, inputs), depth = self._shape, _depth_of(self._shape[1])
-        scales = np.frombuffer(self._packed, "<f4", outputs, _HEADER.size)
-        panels = self._packed[_panels_start(outputs) :].view(np.int8).reshape(-1, depth // 4, _PANEL_OUTPUTS, 4)
-        signs, step = _signs(inputs), _round_up(_WEIGHTS_AT_ONCE // depth, _PANEL_OUTPUTS)
+        panels, scales, signs = contents_of(self)
+        step = _round_up(_WEIGHTS_AT_ONCE // depth, _PANEL_OUTPUTS)
         for first in range(0, outputs, step):
             some = panels[first // _PANEL_OUTPUTS : (first + step) // _PANEL_OUTPUTS].swapaxes(1, 2)
             rotated = some.reshape(-1, depth)[: outputs - first] * scales[first : first + step, None].astype(float)
@@ -74,6 +73,13 @@ class PackedWeights:
 
     def __repr__(self) -> str:
         return f"<Weights: {self._shape[0]} outputs x {self._shape[1]} inputs, {self.nbytes} bytes>"
+
+
+def contents_of(weights: PackedWeights) -> tuple[HostArray, HostArray, HostArray]:
+    """The panels, with which the bytes end; the scale of each output; and the sign of each input."""
+    (outputs, inputs), packed = weights.shape, weights._packed
+    panels = packed[_panels_start(outputs) :].view(np.int8).reshape(-1, _depth_of(inputs) // 4, _PANEL_OUTPUTS, 4)
+    return panels, np.frombuffer(packed, "<f4", outputs, _HEADER.size), _signs(inputs)
 
 
 def new_bytes(count: int) -> HostArray:

@@ -92,9 +92,8 @@ def _name_axes(graph: Graph, given: Any) -> tuple[dict[Tensor, _Dimensions], dic
         if not isinstance(layer, _GLUE) and not _plain_softmax(tensor):
             with blaming("layer", tensor.name):
                 is_softmax = layer is not None and layer.kind in ("softmax", "log_softmax")
-                what = "mask or bias" if is_softmax else layer and layer.kind
-                article = "an" if str(what)[0] in "aeiou" else "a"
-                raise ArgumentError(f"{article} {what} has no Vespa form; leave it out of the network")
+                what = "a mask or bias" if is_softmax else layer and layer.kind
+                raise ArgumentError(f"{what} has no Vespa form; leave it out of the network")
         names = dimensions[source]
         dimensions[tensor] = (
             tuple(names[axis] for axis in layer.order) if isinstance(layer, layers.Transpose) else names

@@ -19,10 +19,14 @@ from ..descriptors.attention import AttentionDescriptor
 from ..descriptors.base import Descriptor
 from ..descriptors.cross_entropy import CrossEntropyDescriptor
 from ..descriptors.gradient import SoftmaxGradDescriptor
+from ..descriptors.linear import LinearDescriptor
 from ..descriptors.logsumexp import LogSumExpDescriptor
+from ..descriptors.norm import LayerNormDescriptor, RmsNormDescriptor
+from ..descriptors.operands import MASK, Extent, Operand
 from ..descriptors.scatter import ScatterDescriptor
 from ..descriptors.softmax import SoftmaxDescriptor
 from ..descriptors.top_k import TopKDescriptor
+from ..ops.weights import Weights, require_weights
 from . import layers
 from .array_layers import WithConstants
 from .layers import Layer
@@ -43,11 +47,11 @@ Describe = Callable[[Sequence[TensorInfo]], Descriptor]
 
 
 class Network:
-    """The head of a model, for `load`, `export_onnx` and `to_vespa`.
+    """A model or its head, for `load`, `export_onnx` and `to_vespa`.
 
     Each layer method takes tensors of this network and returns a new one, whose `info` is inferred at
-    once. The softmax family takes the arguments of the functions of the same names, and an operand
-    other than the logits may also be a constant array. `name` labels a layer in errors, `explain` and profiles.
+    once. A method with a function's name takes that function's arguments, and an operand other
+    than `x` may also be a constant array. `name` labels a layer in errors, `explain` and profiles.
     """
 
     def __init__(self) -> None:
@@ -173,6 +177,7 @@ class Network:
         *,
         beta: float | None = None,
         causal: bool = False,
+        int8: bool = False,
         mask: Any = None,
         bias: Any = None,
         dtype: Any = None,
@@ -186,9 +191,35 @@ class Network:
             for tensor in (k, v):
                 self._check_own(tensor)
                 layers.require_real(tensor.type)
-            return AttentionDescriptor.of(infos, causal, False, beta, dtype, scale, zero_point, None)
+            return AttentionDescriptor.of(infos, causal, int8, beta, dtype, scale, zero_point, None)
 
         return self._add_planned("attention", name, describe, q, k=k, v=v, mask=mask, bias=bias)[0]
+
+    def linear(
+        self,
+        x: Tensor,
+        w: Weights,
+        bias: Any = None,
+        *,
+        activation: str | None = None,
+        residual: Any = None,
+        name: str | None = None,
+    ) -> Tensor:
+        """The network shares `w`, and makes no copy of it."""
+
+        def describe(infos: Sequence[TensorInfo]) -> Descriptor:
+            return LinearDescriptor.of(infos[:1], require_weights(w), activation)
+
+        return self._add_planned("linear", name, describe, x, bias=bias, residual=residual)[0]
+
+    def layer_norm(
+        self, x: Tensor, weight: Any = None, bias: Any = None, *, epsilon: float = 1e-5, name: str | None = None
+    ) -> Tensor:
+        describe = _dense(LayerNormDescriptor, epsilon)
+        return self._add_planned("layer_norm", name, describe, x, weight=weight, bias=bias)[0]
+
+    def rms_norm(self, x: Tensor, weight: Any = None, *, epsilon: float = 1e-6, name: str | None = None) -> Tensor:
+        return self._add_planned("rms_norm", name, _dense(RmsNormDescriptor, epsilon), x, weight=weight)[0]
 
     def softmax_grad(
         self, dy: Tensor, x: Tensor, axis: Any = -1, *, beta: float = 1.0, name: str | None = None
@@ -332,8 +363,9 @@ class Network:
             layers.require_real(source)
             descriptor = describe([source.info, *(tensor.info for tensor in tensors.values())])
             required = [operand.name for operand in descriptor.operands]
+            operands = {operand.name: operand for operand in (*descriptor.operands, *descriptor.optional, MASK)}
             constants = {
-                argument: _as_constant(value, argument)
+                argument: _as_constant(value, operands[argument])
                 for argument, value in others.items()
                 if argument not in tensors and (value is not None or argument in required)
             }
@@ -445,11 +477,12 @@ def _scatter(*arguments: Any) -> Describe:
     return lambda infos: ScatterDescriptor.of(infos[:1], *arguments)
 
 
-def _as_constant(value: Any, argument: str) -> HostArray:
+def _as_constant(value: Any, operand: Operand) -> HostArray:
     """The network's own copy."""
+    argument = operand.name
     array = as_integers(value, argument) if argument == "index" else as_array(value, argument)
     if device_of(array) != HOST:
         raise ArgumentError(
             f"{argument} is in {device_of(array)} memory; pass a host array, or an input of the network"
         )
-    return np.array(unexpanded(array) if argument in ("mask", "bias") else array)
+    return np.array(unexpanded(array)) if operand.extent is Extent.BROADCAST else np.array(array, order="C")

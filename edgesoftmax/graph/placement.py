@@ -114,13 +114,17 @@ def route(graph: Graph, choices: Mapping[Tensor, Choice], home: Device | None) -
         places.setdefault(value.tensor, []).append(value)
         return value
 
+    def find(tensor: Tensor, device: Device | None) -> Value | None:
+        return next((value for value in places[tensor] if value.device is device), None)
+
+    # It must not call itself: that circle would keep a dropped model's weights until the next collection.
     def fetch(tensor: Tensor, device: Device | None) -> Value:
-        for value in places[tensor]:
-            if value.device is device:
-                return value
-        # Two devices meet through the host.
-        source = places[tensor][0] if device is None else fetch(tensor, None)
-        return add(Value(tensor, device, (source,), is_copy=True))
+        value = find(tensor, device)
+        if value is None:
+            value = places[tensor][0]
+            for stop in (None, device):  # two devices meet through the host
+                value = find(tensor, stop) or add(Value(tensor, stop, (value,), is_copy=True))
+        return value
 
     for tensor in graph.layers:
         if isinstance(tensor.layer, Result):

@@ -60,6 +60,18 @@ def test_the_layer_and_its_file_give_what_the_function_does(case, as_inputs, tmp
         np.testing.assert_allclose(y, reals(expected), atol=1e-5 if case.types[0] == "float32" else 5e-3)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("int8", [False, True])
+def test_int8_reaches_the_kernel_and_survives_the_file(dtype, int8, tmp_path):
+    operands, options = Case(70, 90, 64, 64, types=(dtype,) * 3, mask="padding").arguments()
+    net, feeds = es.Network(), dict(zip("qkv", operands))
+    net.output("y", net.attention(*(net.input(name, info_of(x)) for name, x in feeds.items()), **options, int8=int8))
+    es.export_onnx(net, tmp_path / "attention.onnx")
+    for model in es.load(net), es.load(tmp_path / "attention.onnx"):
+        assert (", int8)" in model.explain()) == int8
+        assert_same_bits(model.run(feeds)["y"], es.attention(*operands, **options, int8=int8))
+
+
 def test_one_model_takes_a_growing_cache_and_checks_it():
     case = Case(1, heads=4, types=("int8",) * 3)
     model = es.load(network_of(case, False)[0])

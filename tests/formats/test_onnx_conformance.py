@@ -90,6 +90,7 @@ WITHOUT_EFFECT = {
     "ratio",  # Dropout, in training
     "seed",
     "sorted",  # TopK: sorted results suit either value
+    "stash_type",  # the norms: ours always keep float32's precision
     "saturate",  # 8-bit floats
     "round_mode",
     "sparse_value",  # Constant: refused for want of `value`
@@ -97,7 +98,7 @@ WITHOUT_EFFECT = {
     "value_strings",
 }
 READ = set(
-    """allowzero axes axis block_size detect_negative detect_positive end ends k keepdims largest
+    """allowzero axes axis block_size detect_negative detect_positive end ends epsilon k keepdims largest
     noop_with_empty_axes output_dtype perm precision select_last_index shape
     start starts to value value_float value_floats value_int value_ints""".split()  # noqa: SIM905
 )

@@ -117,8 +117,10 @@ def test_no_input_captures_a_renamed_dimension():
 @pytest.mark.parametrize(
     ("steps", "options", "message"),
     [
-        ([("reshape", (-1,))], {}, "layer 'reshape_1': a reshape has no Vespa form"),
-        ([("scatter_softmax", [0] * 10)], {}, "a scatter_softmax has no Vespa form"),
+        ([("reshape", (-1,))], {}, "layer 'reshape_1': reshape has no Vespa form"),
+        ([("scatter_softmax", [0] * 10)], {}, "scatter_softmax has no Vespa form"),
+        ([("linear", es.Weights(np.eye(10)))], {}, "layer 'linear_1': linear has no Vespa form"),
+        ([("rms_norm",)], {}, "rms_norm has no Vespa form"),
         ([("quantize", "int8", [1] * 10, 0, 2)], {}, "each channel"),
         ([("softmax",)] * 40, {}, "past 10000000 characters"),
         ([("softmax",)] * 6 + [("log",)] * 1000, {}, "past 10000000 characters"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from typing import Any
 
@@ -12,6 +13,8 @@ from ...support.files import replacing
 from ...support.outputs import ONNX
 
 __all__ = ["export_onnx", "import_onnx"]
+
+_LARGE_FILE = 1 << 23  # in bytes; below this, a collection would cost more than it frees
 
 
 def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Network:
@@ -24,7 +27,10 @@ def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Netw
     from ..model_file import ModelFile
     from .importer import import_network
 
-    return import_network(ModelFile.open(source), inputs, outputs)
+    network = import_network(ModelFile.open(source), inputs, outputs)
+    if isinstance(source, (str, os.PathLike)) and os.path.getsize(source) > _LARGE_FILE:
+        gc.collect()  # the file's graph has circles, and holds its own copy of the weights
+    return network
 
 
 def export_onnx(network: Network, path: str | os.PathLike[str]) -> None:

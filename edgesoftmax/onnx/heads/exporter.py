@@ -16,7 +16,9 @@ from ...descriptors.attention import AttentionDescriptor
 from ...descriptors.base import Descriptor
 from ...descriptors.cross_entropy import CrossEntropyDescriptor
 from ...descriptors.gradient import SoftmaxGradDescriptor
+from ...descriptors.linear import LinearDescriptor
 from ...descriptors.logsumexp import LogSumExpDescriptor
+from ...descriptors.norm import LayerNormDescriptor, RmsNormDescriptor
 from ...descriptors.rows import DenseDescriptor
 from ...descriptors.scatter import ScatterDescriptor
 from ...descriptors.softmax import SoftmaxDescriptor
@@ -30,6 +32,7 @@ from ...graph.structure import Graph, Tensor, blaming
 from ..dtypes import code_of
 from ..model_file import PRODUCER
 from . import own_domain
+from .definitions import definitions
 from .writer import Writer
 
 # The oldest opset, with its file version, that has all that we write; and the one that quantizes to int16.
@@ -59,14 +62,18 @@ def export_model(graph: Graph) -> onnx.ModelProto:
     ours = {node.op_type for node in writer.nodes if node.domain}
     opsets = [("", opset), *([(own_domain.DOMAIN, own_domain.VERSION)] if ours else [])]
     inputs, outputs = ([_declare(*entry) for entry in side.items()] for side in (graph.inputs, graph.outputs))
-    return helper.make_model(
-        helper.make_graph(writer.nodes, "head", inputs, outputs, writer.constants),
+    # ONNX cannot infer what our operators give, and a cut that starts there needs to know.
+    between = [_declare(name, tensor) for tensor, name in names.items() if isinstance(tensor.layer, (Planned, Result))]
+    model = helper.make_model(
+        helper.make_graph(writer.nodes, "head", inputs, outputs, value_info=between),
         opset_imports=[helper.make_opsetid(*entry) for entry in opsets],
-        functions=own_domain.definitions(ours, opset),
+        functions=definitions(ours, opset),
         ir_version=ir_version,
         producer_name=PRODUCER,
         producer_version=__version__,
     )
+    writer.store_constants(model.graph)
+    return model
 
 
 def _declare(name: str, tensor: Tensor) -> onnx.ValueInfoProto:
@@ -272,7 +279,30 @@ def _attention(
     decoded = [writer.decode(qkv[name], stored, dtype) for name, stored in zip("qkv", types)]
     excluding = _excluding(writer, mask, bias)
     options = writer.constant(layer.beta, FLOAT64), writer.constant(layer.causal)
-    return writer.encode(_own_node(layer, writer, *decoded, *excluding, *options), dtype, tensor.type)
+    operator = "Int8Attention" if layer.int8 else "EdgeAttention"
+    result = writer.node(operator, *decoded, *excluding, *options, main=True, domain=own_domain.DOMAIN)
+    return writer.encode(result, dtype, tensor.type)
+
+
+@_write.register
+def _linear(layer: LinearDescriptor, tensor: Tensor, writer: Writer, x: str, bias: str = "", residual: str = "") -> str:
+    packed, for_definition, checksum = writer.weights(layer.weights)
+    inputs = x, packed, bias or writer.constant(0), residual or writer.constant(0), *for_definition
+    operator = own_domain.linear_operator(layer.activation)
+    return writer.node(operator, *inputs, checksum=checksum, main=True, domain=own_domain.DOMAIN)
+
+
+@_write.register
+def _layer_norm(
+    layer: LayerNormDescriptor, tensor: Tensor, writer: Writer, x: str, weight: str = "", bias: str = ""
+) -> str:
+    inputs = x, weight or writer.constant(1), bias or writer.constant(0)
+    return _own_node(layer, writer, *inputs, writer.constant(layer.epsilon, FLOAT64))
+
+
+@_write.register
+def _rms_norm(layer: RmsNormDescriptor, tensor: Tensor, writer: Writer, x: str, weight: str = "") -> str:
+    return _own_node(layer, writer, x, weight or writer.constant(1), writer.constant(layer.epsilon, FLOAT64))
 
 
 def _own_node(layer: Descriptor, writer: Writer, *inputs: str, **attributes: Any) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -11,16 +11,17 @@ import numpy as np
 import onnx_ir as ir
 
 from ...core.dtypes import is_quantized
-from ...core.errors import ArgumentError
+from ...core.errors import ArgumentError, UnreadableModelError
 from ...core.quantization import Quantization
 from ...core.tensor_info import TensorInfo, quantization_of
 from ...graph.network import MAX_LAYERS, Network
 from ...graph.structure import Tensor, blaming
 from ...graph.tensor_type import same_steps
+from ...ops.weights import Weights
 from ..model_file import ModelFile
 from ..nodes import label_of
 from ..shapes.values import RULES, evaluate
-from . import array_operators, own_domain  # noqa: F401 - they register their converters
+from . import array_operators, norms, own_domain  # noqa: F401 - they register their converters
 from .cut import advice, named_tensors, names_of, nodes_between
 from .input_types import input_infos
 from .operators import LAYOUT_OPERATORS, quantization_in
@@ -35,7 +36,8 @@ def import_network(file: ModelFile, inputs: Any, outputs: Any) -> Network:
     nodes = nodes_between(file, starts, ends)
     if len(nodes) > MAX_LAYERS:  # those on constants make no layer, but they too take time and memory
         raise ArgumentError(f"the head has {len(nodes)} nodes; the limit is {MAX_LAYERS}")
-    read = {*ends, *(value for node in nodes for value in node.inputs)}
+    last_readers = {value: node for node in nodes for value in node.inputs}
+    read = {*ends, *last_readers}
     if unused := [value.name for value in starts if value not in read]:
         raise ArgumentError(f"inputs names {unused[0]!r}, but the outputs {names_of(ends)} do not depend on it")
     is_whole = inputs is None and outputs is None
@@ -48,8 +50,11 @@ def import_network(file: ModelFile, inputs: Any, outputs: Any) -> Network:
     for node in nodes:
         try:
             importer.convert(node)
+        except UnreadableModelError:
+            raise
         except ArgumentError as error:
             raise type(error)(f"{error}{advice(file, starts, ends, node)}") from error
+        importer.forget_constants(value for value in node.inputs if last_readers[value] is node)
     for value in ends:
         importer.add_output(value)
     return importer.network
@@ -59,6 +64,7 @@ class _Importer:
     def __init__(self, file: ModelFile) -> None:
         self.network, self._file, self._budget = Network(), file, Budget()
         self._converted: dict[Any, Any] = {}
+        self._weights: dict[ir.Value | None, Weights] = {}
 
     def add_input(self, value: Any, info: TensorInfo) -> None:
         found = self._input_quantization(value, info) if is_quantized(info.dtype) else None
@@ -79,6 +85,12 @@ class _Importer:
         for value, converted in zip(node.outputs, result if isinstance(result, list) else [result]):
             self._converted.setdefault(value, converted)
 
+    def forget_constants(self, values: Iterable[ir.Value | None]) -> None:
+        """The network has its own copies, and these would be a third beside the file's."""
+        for value in filter(None, values):
+            if value.const_value is not None:
+                self._converted.pop(value, None)
+
     def add_output(self, value: Any) -> None:
         if not isinstance(self._converted.get(value), Tensor):
             raise ArgumentError(
@@ -90,7 +102,8 @@ class _Importer:
         for value in filter(None, node.inputs):
             if value.const_value is not None and value not in self._converted:
                 self._converted[value] = self._file.read(value.const_value)
-        return Conversion(node, list(map(self._converted.get, node.inputs)), self._file, self.network, self._budget)
+        values = list(map(self._converted.get, node.inputs))
+        return Conversion(node, values, self._file, self.network, self._budget, self._weights)
 
     def _input_quantization(self, start: ir.Value, info: TensorInfo) -> Quantization | None:
         """ONNX declares bare integers. Their scale is that of the nearest node that dequantizes them."""

@@ -14,6 +14,7 @@ from ...core.errors import ArgumentError, SizeLimitError
 from ...graph.network import Network
 from ...graph.sizes import Size, quotient
 from ...graph.structure import Tensor
+from ...ops.weights import Weights
 from ..model_file import ModelFile
 from ..nodes import label_of
 from ..shapes.evaluation import Evaluation
@@ -34,6 +35,8 @@ class Conversion(Evaluation):
 
     network: Network
     budget: Budget
+    weights: dict[ir.Value | None, Weights]
+    """Those that earlier nodes opened, by their constant."""
 
     @property
     def name(self) -> str:
@@ -44,6 +47,10 @@ class Conversion(Evaluation):
         if not isinstance(value, Tensor):
             raise ArgumentError(f"its input {position} must be a tensor that comes from the model's inputs")
         return value
+
+    def operand(self, position: int) -> Any:
+        """A tensor or a constant."""
+        return self.value(position) if isinstance(self.value(position), Tensor) else self.constant(position)
 
     def reals(self, position: int) -> HostArray:
         value, source = self.constant(position), self.node.inputs[position]

@@ -3,19 +3,33 @@
 from __future__ import annotations
 
 import itertools
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from ...core.arrays import HostArray
 from ...core.dtypes import FLOAT32, INT64, DType
 from ...core.errors import ArgumentError
+from ...core.packed import PackedWeights, contents_of
 from ...graph.sizes import Size, Stretch, Symbol, Varying
 from ...graph.tensor_type import TensorType
 from ..dtypes import code_of
+from ..external_data import MAX_MODEL_BYTES
 from . import exact_numbers
+
+_MAX_CONSTANT_BYTES = MAX_MODEL_BYTES - (1 << 24)  # the rest is for the nodes and the names
+
+
+class StoredWeights(NamedTuple):
+    """The names of the constants that `own_domain` describes, and the checksum of the first."""
+
+    packed: str
+    for_definition: tuple[str, ...]
+    checksum: int
 
 
 class Writer:
@@ -23,10 +37,12 @@ class Writer:
 
     def __init__(self, reserved: Iterable[str]) -> None:
         self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
         self.layer_name = ""
         self.indices: dict[str, str] = {}
         """The second output of each `pair`, by its first."""
+        self._constants: dict[str, HostArray] = {}
+        self._notes: dict[str, str] = {}
+        self._weights: dict[PackedWeights, StoredWeights] = {}
         self._taken = set(reserved)
         self._serials = itertools.count(2)
         self._dequantized: dict[str, str] = {}
@@ -45,9 +61,33 @@ class Writer:
         return first
 
     def constant(self, values: Any, dtype: DType = INT64) -> str:
-        tensor = numpy_helper.from_array(np.asarray(values, dtype), self._fresh(f"{self.layer_name}/constant"))
-        self.constants.append(tensor)
-        return tensor.name
+        name = self._fresh(f"{self.layer_name}/constant")
+        self._constants[name] = np.asarray(values, dtype)
+        return name
+
+    def weights(self, weights: PackedWeights) -> StoredWeights:
+        """They are stored once, however many layers share them."""
+        if weights not in self._weights:
+            packed, (panels, scales, signs) = weights.packed, contents_of(weights)
+            layout, column = self.constant(panels.shape), self.constant(signs[:, None], np.dtype(np.int8))
+            others = layout, self.constant(scales, FLOAT32), column
+            self._weights[weights] = StoredWeights(
+                self.constant(packed, np.dtype(np.uint8)), others, zlib.crc32(packed)
+            )
+        return self._weights[weights]
+
+    def store_constants(self, graph: onnx.GraphProto) -> None:
+        """Only now are they copied, since each step in making a model would copy them again."""
+        size = sum(array.nbytes for array in self._constants.values())
+        if size > _MAX_CONSTANT_BYTES:
+            raise ArgumentError(
+                f"the network's weights and constants take {size} bytes, but an ONNX file has room for "
+                f"{_MAX_CONSTANT_BYTES}; split the network, and save each part"
+            )
+        for name, array in self._constants.items():
+            graph.initializer.append(numpy_helper.from_array(array, name))
+            if name in self._notes:
+                graph.initializer[-1].doc_string = self._notes[name]
 
     def reals(self, values: Any, dtype: DType) -> str:
         doubles, limits = np.asarray(values, np.float64), np.finfo(dtype)
@@ -55,7 +95,7 @@ class Writer:
             raise ArgumentError(f"ONNX holds a scale as {dtype}, whose range is too small for {values}")
         name = self.constant(doubles, dtype)
         if note := exact_numbers.note_for(doubles, doubles.astype(dtype)):
-            self.constants[-1].doc_string = note
+            self._notes[name] = note
         return name
 
     def decode(self, x: str, stored: TensorType, dtype: DType) -> str:
