@@ -149,7 +149,7 @@ def test_a_pickle_holds_shared_weights_once():
         assert_same_bits(twin.run(x)["y"], model.run(x)["y"])
 
 
-def test_a_model_copies_no_weights_and_frees_them_at_once(backend):
+def test_a_model_copies_no_weights_and_frees_them_without_a_collection(backend):
     w = es.Weights(matrix(1024, 1024))
     memory, size = weakref.ref(w.packed.obj.base), w.nbytes
     gc.disable()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from typing import Any
 
@@ -10,6 +9,7 @@ from ...core.errors import ArgumentError
 from ...graph.network import Network, graph_of
 from ...support.extras import import_extra
 from ...support.files import replacing
+from ...support.memory import release_garbage
 from ...support.outputs import ONNX
 
 __all__ = ["export_onnx", "import_onnx"]
@@ -29,7 +29,7 @@ def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Netw
 
     network = import_network(ModelFile.open(source), inputs, outputs)
     if isinstance(source, (str, os.PathLike)) and os.path.getsize(source) > _LARGE_FILE:
-        gc.collect()  # the file's graph has circles, and holds its own copy of the weights
+        release_garbage()  # the file's graph has circles, and holds its own copy of the weights
     return network
 
 
