@@ -1,15 +1,15 @@
 /* Checks the kernels against double arithmetic and times them, on a board with no Python.
- * The exit status is 1 if a result is outside the bounds of docs/numerics.md. */
+ * The exit status is 1 if a result is outside the bounds that the manual states. */
 #include <float.h>
 #include <math.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "runtime/types.h"
+#include "selftest_linear.h"
+#include "timing.h"
 
 #define MOST_ELEMENTS 8192
 #define COUNT(array) (sizeof(array) / sizeof *(array))
-#define TIMING_TICKS (CLOCKS_PER_SEC / 50)
 
 typedef struct shape {
   unsigned outer, length, inner;
@@ -86,16 +86,6 @@ static double worst_error(const format *f, bool is_log, shape s) {
   return worst;
 }
 
-static double seconds_per_run(const es_plan *plan, size_t outer) {
-  for (unsigned long runs = 1;; runs *= 4) {
-    clock_t start = clock();
-    for (unsigned long i = 0; i < runs; i++) es_run(plan, outer, &input, &output, NULL, workspace);
-    clock_t ticks = clock() - start;
-    if (start == (clock_t)-1) return NAN;
-    if (ticks >= TIMING_TICKS) return (double)ticks / CLOCKS_PER_SEC / (double)runs;
-  }
-}
-
 static bool passes(es_isa isa, const format *f, bool is_log, shape s) {
   es_descriptor descriptor = {.size = sizeof descriptor,
                               .op = is_log ? ES_LOG_SOFTMAX : ES_SOFTMAX,
@@ -116,7 +106,8 @@ static bool passes(es_isa isa, const format *f, bool is_log, shape s) {
     return false;
   }
   double error = worst_error(f, is_log, s);
-  double nanoseconds = 1e9 * seconds_per_run(plan, s.outer) / (s.outer * s.length * s.inner);
+  double nanoseconds = 1e9 * seconds_per_run(plan, s.outer, &input, &output, workspace) /
+                       (s.outer * s.length * s.inner);
   printf("%-34s %11.2f %10.2f%s\n", es_kernel_name(plan), error, nanoseconds,
          error <= 1 ? "" : "  FAILED");
   return error <= 1;
@@ -138,6 +129,10 @@ int main(void) {
     for (size_t i = 0; i < 2 * COUNT(shapes); i++, checks++)
       failures += !passes(isa, f, i >= COUNT(shapes), shapes[i % COUNT(shapes)]);
   }
+#if !ES_SMALL
+  failures += check_linear();
+  checks += LINEAR_CHECKS;
+#endif
   printf("%d of %d checks passed\n", checks - failures, checks);
   return failures || !checks;
 }

@@ -25,6 +25,7 @@ from tools.arm.machines import (
     M55_HALVES,
     M55_INT8,
     M55_INTEGER,
+    N2,
 )
 from tools.arm.replay import Job, replay
 
@@ -190,10 +191,10 @@ def test_tflite_mode_gives_the_integers_of_the_pc(machine):
         np.testing.assert_array_equal(outcome.result.data, integers, outcome.kernel)
 
 
-@pytest.mark.parametrize("machine", [HOST, A53, A7, A7_WITHOUT_NEON, *SMALL], ids=str)
+@pytest.mark.parametrize("machine", [HOST, A53, A76, N2, A7, A7_WITHOUT_NEON, M4_ALL, *SMALL], ids=str)
 def test_the_self_test_passes(machine, tmp_path):
     printed = machine.run_program(machine.install / "bin/edgesoftmax-selftest", tmp_path).stdout
-    checks = 10 if machine.types else 40
+    checks = 42 if machine not in SMALL else 10 if machine.types else 40
     assert f"{checks} of {checks} checks passed" in printed
 
 

@@ -11,7 +11,7 @@ import pytest
 import edgesoftmax as es
 from edgesoftmax.tflite.builder import softmax_model
 from tests.support.shared import shared_path
-from tools.arm.machines import A7, A7_WITHOUT_NEON, A53, A76, ROOT
+from tools.arm.machines import A7, A7_WITHOUT_NEON, A53, A76, N2, ROOT
 
 CORES = [A53, A76, A7, A7_WITHOUT_NEON]
 # Importing the package first keeps pytest from finding the checkout's.
@@ -71,6 +71,20 @@ def test_attention(machine, request):
 def test_attention_uses_dot_products_where_the_core_has_them(machine, family):
     code = "x = es.TensorInfo((9, 8), 'int8', 0.1); print(es.plan(es.attention, x, x, x).kernel)"
     assert machine.run_python("-c", f"import edgesoftmax as es; {code}").stdout == f"attention_q8_{family}_neon\n"
+
+
+@pytest.mark.parametrize("machine", [*CORES, N2], ids=str)
+def test_the_linear_layer_and_the_norms(machine):
+    files = ["tests/layers/test_linear_kernels.py", *["tests/layers/test_norms.py"] * (machine in (A53, A7))]
+    run_tests(machine, *files, "-k", "not reference")
+
+
+@pytest.mark.parametrize(
+    ("machine", "family"), [(A53, "pairs"), (A76, "dots"), (N2, "matrices"), (A7, "pairs")], ids=str
+)
+def test_each_core_gets_its_own_products(machine, family):
+    code = "print(es.plan(es.linear, es.TensorInfo((1,), 'float32'), es.Weights([[1.0]])).kernel)"
+    assert machine.run_python("-c", f"import edgesoftmax as es; {code}").stdout == f"linear_f32_byte_{family}_neon\n"
 
 
 @pytest.mark.parametrize("machine", [pytest.param(A53, marks=pytest.mark.full), A7], ids=str)

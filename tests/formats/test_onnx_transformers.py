@@ -171,7 +171,7 @@ def test_a_network_past_the_size_of_a_file_is_refused(save, tmp_path, monkeypatc
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])
 def test_the_first_file_with_these_layers_still_gives_its_results(backend):
-    """Never write these two files again: they pin the operators, and the packed format with every size of block."""
+    """Never write these two files again: they pin the operators, and the packed format."""
     path = Path(__file__).with_name("saved_transformer_layers.onnx")
     with np.load(path.with_suffix(".npz")) as file:
         arrays = dict(file)

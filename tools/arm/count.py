@@ -91,9 +91,14 @@ def count_attention(machine: Machine, runtime: str, dtypes: Sequence[str]) -> li
 
 
 def _count_calls(machine: Machine, runtime: str, calls: Sequence[dict[str, object]]) -> np.ndarray:
-    done = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), QEMU_PLUGIN=str(plugin()))
-    one, five = np.diff(np.reshape(_counts(done.stderr)[-1 - 3 * len(calls) : -1], (-1, 3))).T
-    return (five - one) / 4
+    return np.array([count for count, _ in profile_calls(machine, runtime, calls)])
+
+
+def profile_calls(machine: Machine, runtime: str, calls: Sequence[dict[str, object]]) -> list[tuple[float, str]]:
+    """For each call, its instructions, and the plugin's lines for five of it."""
+    log = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), QEMU_PLUGIN=str(plugin())).stderr
+    one, five = np.diff(np.reshape(_counts(log)[-1 - 3 * len(calls) : -1], (-1, 3))).T
+    return list(zip((five - one) / 4, log.split("executed ")[-2 - 3 * len(calls) : -2][2::3]))
 
 
 def _write_call(stem: Path, dtype: str, op: str, runtime: str) -> dict[str, object]:

@@ -22,6 +22,9 @@ def prepare(runtime: str, op: str, model: str, values: str, scale: float | None)
     if runtime == "edgesoftmax":
         import edgesoftmax as es
 
+        if op == "linear":
+            weights, bias = es.Weights(arrays[1]), arrays[2]
+            return es.plan(es.linear, x, weights).bind(x, bias=bias, out=np.empty((len(x), len(bias)), x.dtype))
         operands = [es.QTensor(array, scale) if scale else array for array in arrays]
         return es.plan(getattr(es, op), *operands).bind(*operands, out=np.empty_like(x))
     if runtime == "onnxruntime":
@@ -33,7 +36,7 @@ def prepare(runtime: str, op: str, model: str, values: str, scale: float | None)
         return lambda: session.run(None, {"x": x})
     interpreter = importlib.import_module(f"{runtime}.interpreter").Interpreter(model, num_threads=1)
     interpreter.allocate_tensors()
-    for place, array in enumerate(arrays):
+    for place, array in enumerate(arrays[:1] if op == "linear" else arrays):
         interpreter.set_tensor(place, array)
     return interpreter.invoke
 

@@ -9,8 +9,8 @@ import argparse
 import re
 import subprocess
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -29,40 +29,39 @@ class Block:
 
     assembly: list[str]
     runs_per_element: float
-    cycles: tuple[float, ...]  # for each of CORES
+    cycles: tuple[float, ...]  # for each core that was asked for
 
 
 def hot_blocks(job: Job) -> list[Block]:
-    runs: Counter[tuple[int, int]] = Counter()
     log = replay(A53, [replace(job, runs=RUNS)], plugin())[1]
-    for address, instructions, count in re.findall(r"^block (\d+) (\d+) (\d+)$", log, re.MULTILINE):
-        runs[int(address), int(instructions)] += int(count)
-    listings = {place: _disassemble(*place) for place in sorted(runs)}
-    cycles = zip(*(_model(list(listings.values()), core) for core in CORES))
-    elements = RUNS * np.prod(job.x.shape)
-    return [Block(assembly, runs[place] / elements, each) for (place, assembly), each in zip(listings.items(), cycles)]
+    return blocks_in(log, RUNS * np.prod(job.x.shape), CORES)
+
+
+def blocks_in(log: str, elements: float, cores: Sequence[str]) -> list[Block]:
+    """From the plugin's lines for some runs that do so many elements in all."""
+    runs: Counter[str] = Counter()
+    for count, code in re.findall(r"^block (\d+) (\w+)$", log, re.MULTILINE):
+        runs[code] += int(count)
+    listings = [_disassemble(code) for code in runs]
+    cycles = zip(*(_model(listings, core) for core in cores))
+    return [Block(assembly, count / elements, each) for assembly, count, each in zip(listings, runs.values(), cycles)]
 
 
 def cycles_per_element(blocks: list[Block]) -> list[float]:
     return list(sum(block.runs_per_element * np.array(block.cycles) for block in blocks))
 
 
-@cache
-def _program() -> dict[int, str]:
-    listing = subprocess.check_output(["llvm-objdump-19", "-d", "--no-show-raw-insn", A53.replayer], text=True)
-    lines = re.findall(r"^ *([0-9a-f]+): *\t([^/\n]*)", listing, re.MULTILINE)
-    return {int(address, 16): line.strip() for address, line in lines}
-
-
-def _disassemble(address: int, instructions: int) -> list[str]:
-    lines = [_program()[address + 4 * index] for index in range(instructions)]
+def _disassemble(code: str) -> list[str]:
+    command, numbers = ["llvm-mc-19", "--disassemble", "-triple=aarch64", "-mattr=+all"], re.sub("(..)", r"0x\1 ", code)
+    lines = re.findall(r"^\t([^./\n][^/\n]*)", subprocess.check_output(command, input=numbers, text=True), re.MULTILINE)
     # llvm-mca charges a call 100 cycles, and the callee's blocks are counted anyway.
-    return [re.sub(r"^bl(r?)\t", r"b\1\t", re.sub(r"0x[0-9a-f]+ <.*>", ".", line)) for line in lines]
+    return [re.sub(r"^bl(r?)\t", r"b\1\t", line.strip()) for line in lines]
 
 
 def _model(listings: list[list[str]], core: str) -> list[float]:
     regions = "".join("\n".join(["# LLVM-MCA-BEGIN", *lines, "# LLVM-MCA-END\n"]) for lines in listings)
     command = ["llvm-mca-19", "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={ITERATIONS}"]
+    command.append("-skip-unsupported-instructions=any")  # such as the marks for branch protection
     report = subprocess.run(command, input=regions, capture_output=True, text=True, check=True).stdout
     return [int(total) / ITERATIONS for total in re.findall(r"Total Cycles: +(\d+)", report)]
 

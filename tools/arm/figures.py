@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from . import cmsis
+from . import linear as linear_layer
 from .count import COLUMNS, SHAPE, count_attention, count_in_c, count_in_python, sample_job
 from .cycles import CORES, cycles_per_element, hot_blocks
 from .firmware import CORTEX_M4, CORTEX_M55, Core
@@ -48,6 +49,18 @@ def attention() -> Rows:
                 machine.cpu,
                 RUNTIMES[runtime],
                 *(f"{each:.1f}" for each in count_attention(machine, runtime, dtypes)),
+            ]
+
+
+def linear() -> Rows:
+    yield ["core", "runtime", *(" x ".join(map(str, shape)) for shape in linear_layer.SHAPES)]
+    for machine, (core, *_) in linear_layer.CORES.items():
+        for runtime in ("edgesoftmax", *(["tflite_runtime"] if machine == A7 else ["ai_edge_litert", "onnxruntime"])):
+            costs = linear_layer.costs(machine, runtime)
+            yield [
+                core,
+                RUNTIMES[runtime],
+                *(f"{count:.1f}" + f"; {cycles or 0:.1f}" * bool(cycles) for count, cycles in costs),
             ]
 
 
@@ -111,7 +124,7 @@ def _sizes(library: cmsis.Library, dtype: str) -> list[str]:
     return [f"{flash:,}", " to ".join(f"{stack:,}" for stack in sorted(stacks))]
 
 
-TABLES = {table.__name__: table for table in (peers, attention, shapes, cycles, flash, calls)}
+TABLES = {table.__name__: table for table in (peers, attention, linear, shapes, cycles, flash, calls)}
 
 
 def markdown(rows: Rows) -> str:

@@ -68,6 +68,8 @@ def _run(command: Sequence[str | Path], folder: Path, **variables: str) -> subpr
 HOST = Machine("host")
 A53 = Machine("aarch64", "cortex-a53")
 A76 = Machine("aarch64", "cortex-a76")
+# This QEMU has no named core with i8mm, so its newest one stands in for a Neoverse N2, without that core's SVE.
+N2 = Machine("aarch64", "max,sve=off,sme=off,pauth=off")
 A7 = Machine("armv7", "cortex-a7")
 A7_WITHOUT_NEON = Machine("armv7", "cortex-a7,neon=off")
 A9 = Machine("armv7", "cortex-a9")

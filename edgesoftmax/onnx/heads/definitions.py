@@ -181,7 +181,7 @@ _LINEAR = """
     inputs = Shape <end = 1> (signs)
     outputs = Shape (scales)
     shape = Concat <axis = 0> (inputs, outputs)
-    unpadded = Slice (w256, corner, shape)
+    unpadded = Slice (w512, corner, shape)
     flips = Cast <to = 1> (signs)
     unflipped = Mul (unpadded, flips)
     w = Mul (unflipped, scales)
@@ -258,7 +258,7 @@ def _top_k_definition(operator: str) -> Any:
 
 
 def _linear_definition(operator: str) -> Any:
-    stages = "".join(_BUTTERFLY.format(half=1 << stage, whole=2 << stage) for stage in range(8))
+    stages = "".join(_BUTTERFLY.format(half=1 << stage, whole=2 << stage) for stage in range(9))
     return partial(_LINEAR.format, operator=operator, stages=stages, activation=_ACTIVATIONS[LINEAR[operator]])
 
 
