@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ...core.arrays import HostArray
 from ...core.qtensor import QTensor
-from ..problems import Attention, Call, Conversion, Dense, Scatter, Sparse, float32_parameters, stored
+from ..problems import Attention, Call, Conversion, Dense, Linear, Norm, Scatter, Sparse, float32_parameters, stored
 
 VERSION = np.__version__
 
 
-def solve(problem: Dense | Scatter | Sparse | Conversion) -> Call:
+def solve(problem: Dense | Scatter | Sparse | Conversion | Linear | Norm) -> Call:
+    if isinstance(problem, Norm):
+        return Call(partial(problem.formula, problem.values(), **problem.parameters()))
+    if isinstance(problem, Linear):
+        return _linear(problem)
     if isinstance(problem, Conversion):
         return _conversion(problem)
     if isinstance(problem, Dense):
@@ -35,6 +41,11 @@ def attention_forms(problem: Attention) -> list[Call]:
         return y if problem.dtype == "float32" else np.rint(y / steps.scale + steps.zero_point)
 
     return [Call(run)]
+
+
+def _linear(problem: Linear) -> Call:
+    x, weights, bias = problem.values(), problem.weights(), problem.bias()
+    return Call(lambda: x @ weights.T + bias)
 
 
 def _conversion(problem: Conversion) -> Call:
