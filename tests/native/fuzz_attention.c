@@ -3,7 +3,7 @@
  * exactly as long as the interface asks, so that AddressSanitizer sees any access past it. */
 #include "choices.h"
 
-enum { CHOICES = 1024, RANK = 4, MAX_KEYS = 1200, MAX_DEPTH = 512, MAX_PRODUCTS = 1 << 18 };
+enum { CHOICES = 1024, RANK = 4, MAX_KEYS = 1200, MAX_DEPTH = 512, MAX_PRODUCTS = 1 << 19 };
 enum { Q, K, V, OUTPUT, BIAS, MASK, TENSORS };
 
 /* Batch x heads x tokens x depth. The mask and the bias have keys in the place of the depth. */
@@ -56,6 +56,8 @@ static void take_call(call *c) {
   d->threads = take(1) % 4;
   d->beta = mostly_real((double[]){1, 1, 1, -1, 0}[take(1) % 5] * take_magnitude(30));
   d->allows_zero_beta = mostly(1);
+  d->int8 = mostly(take(1) % 4 == 3);
+  if (d->int8 && take(1) % 4) d->length = 16 + take(1) % 64, d->value_depth = 16 + take(1) % 32;
 
   const size_t usual = take(1) % 6; /* the kernels for one type throughout are the common ones */
   for (size_t i = Q; i <= OUTPUT; i++)
@@ -77,6 +79,21 @@ static void take_call(call *c) {
   c->rules.weight_high = mostly_real(take(1) % 2 ? 0.5 + take(1) / 510.0 : 0);
 }
 
+/* Gives the keys at one end a very low bias, and perhaps the others none. */
+static void pad_keys(tensor *bias) {
+  static const float lows[] = {-10000, -1001, -FLT_MAX, -INFINITY};
+  const float low = lows[take(1) % 4];
+  const size_t *shape = bias->shape, edge = take(2) % (shape[3] + 1);
+  const bool at_start = take(1) % 4 == 3, clears_others = take(1) % 2;
+  for (size_t i = 0; i < shape[0] * shape[1] * shape[2] * shape[3]; i++) {
+    uint8_t *at = bias->data;
+    for (size_t axis = RANK, rest = i; axis--; rest /= shape[axis])
+      at += (ptrdiff_t)(rest % shape[axis]) * bias->strides[axis];
+    const bool is_padded = (i % shape[3] < edge) == at_start;
+    if (is_padded || clears_others) encode(bias->info.type, at, 0, is_padded ? low : 0);
+  }
+}
+
 static void take_data(call *c, size_t which, const size_t shape[RANK]) {
   tensor *t = &c->of[which];
   if (!t->info.type) return;
@@ -94,6 +111,7 @@ static void take_data(call *c, size_t which, const size_t shape[RANK]) {
                  ? allocate(t->bytes, take(1) % 64)
                  : (uint8_t *)take_values(t->info.type, count, is_plain);
   t->data = t->block + start * size;
+  if (which == BIAS && take(1) % 4 == 3) pad_keys(t);
   if (which != MASK) return;
   const size_t density = take(1), run = take(1) % 2 ? 1 : 64; /* a hidden block is skipped whole */
   for (size_t i = 0; i < count; i++)
@@ -104,6 +122,7 @@ static void take_tensors(call *c) {
   const size_t depth = c->descriptor.length, value_depth = c->descriptor.value_depth;
   size_t batches = 1 + take(1) % 2, shared = 1 + take(1) % 3, heads = shared * (1 + take(1) % 3);
   size_t queries = (take_size() + 1) % 200, keys = (take_size() + 1) % MAX_KEYS;
+  if (c->descriptor.int8 && take(1) % 4) queries = 40 + queries % 32, keys = 40 + keys % 100;
   if (batches * heads * queries * keys * (depth + value_depth) > MAX_PRODUCTS)
     batches = heads = shared = 1;
   while (queries > 1 && queries * (keys + 1) * (depth + value_depth) > MAX_PRODUCTS) queries /= 2;
@@ -158,8 +177,34 @@ static double find_weights(const call *c, size_t batch, size_t head, size_t quer
   return largest * fmax(r->softmax_beta, 1) < 1e30 ? largest * r->softmax_beta : NAN;
 }
 
-static expected expect(const call *c, const double *weights, double a, size_t batch,
-                       size_t key_head, size_t channel) {
+/* What `int8` adds to the bound: this times V, and `of_values`. */
+typedef struct rounding_error {
+  double of_weights, of_values;
+} rounding_error;
+
+static rounding_error find_rounding_error(const call *c, size_t batch, size_t head, size_t query) {
+  const es_descriptor *d = &c->descriptor;
+  const tensor *q = &c->of[Q], *k = &c->of[K], *v = &c->of[V];
+  if (!d->int8) return (rounding_error){0, 0};
+  const size_t key_head = head / (q->shape[1] / k->shape[1]);
+  double query_square = 0, key_square = 0, largest = 0;
+  for (size_t i = 0; i < d->length; i++)
+    query_square += pow(finite_size(real_at(q, batch, head, query, i)), 2);
+  for (size_t key = 0; key < k->shape[2]; key++) {
+    double square = 0;
+    for (size_t i = 0; i < d->length; i++)
+      square += pow(finite_size(real_at(k, batch, key_head, key, i)), 2);
+    for (size_t i = 0; i < d->value_depth; i++)
+      largest = fmax(largest, finite_size(real_at(v, batch, key_head, key, i)));
+    key_square = fmax(key_square, square);
+  }
+  const double gain = fabs(d->beta) * (d->rules ? d->rules->softmax_beta : 1);
+  return (rounding_error){expm1(2 * gain * sqrt(query_square * key_square * (d->length + 15)) / 96),
+                          largest / 180};
+}
+
+static expected expect(const call *c, const double *weights, double a, rounding_error rounded,
+                       size_t batch, size_t key_head, size_t channel) {
   static const double rounding[] = {
       [ES_FLOAT32] = 0x1p-24, [ES_FLOAT16] = 0x1p-11, [ES_BFLOAT16] = 0x1p-8, [ES_INT16] = 0};
   const tensor *v = &c->of[V];
@@ -173,6 +218,7 @@ static expected expect(const call *c, const double *weights, double a, size_t ba
   const double steps = 32 + log(v->shape[2] + 1) + (4 + fmin(c->descriptor.length, 72) / 2) * a;
   double bound = steps * 0x1p-23 * largest + rounding[out->type] * fabs(value) +
                  (out->type == ES_FLOAT16 ? 0x1p-24 : 1e-35);
+  bound += rounded.of_weights * largest + rounded.of_values;
   if (is_quantized(c->of[Q].info.type) && is_quantized(c->of[K].info.type) &&
       is_quantized(v->info.type))
     bound += 0.3 * v->info.scale;
@@ -190,9 +236,10 @@ static const expected *expect_all(const call *c) {
     const size_t batch = row / shape[2] / shape[1], head = row / shape[2] % shape[1];
     double weights[MAX_KEYS];
     const double a = find_weights(c, batch, head, row % shape[2], weights);
+    const rounding_error rounded = find_rounding_error(c, batch, head, row % shape[2]);
     for (size_t i = 0; i < shape[3]; i++)
       all[row * shape[3] + i] =
-          isnan(a) ? (expected){0, NAN} : expect(c, weights, a, batch, head / sharing, i);
+          isnan(a) ? (expected){0, NAN} : expect(c, weights, a, rounded, batch, head / sharing, i);
   }
   return all;
 }
@@ -208,8 +255,9 @@ static void compare(const call *c, const expected *all, es_isa isa) {
                             : isnan(all[i].bound) || fabs(got - all[i].value) <= all[i].bound)
       continue;
     const es_descriptor *d = &c->descriptor;
-    fprintf(stderr, "isa %d, %zu queries, %zu keys, depths %zu and %zu, beta %g, rules %d, types",
-            isa, shape[2], c->of[K].shape[2], d->length, shape[3], d->beta, !!d->rules);
+    fprintf(stderr,
+            "isa %d, %zu queries, %zu keys, depths %zu and %zu, beta %g, rules %d, int8 %d, types",
+            isa, shape[2], c->of[K].shape[2], d->length, shape[3], d->beta, !!d->rules, d->int8);
     for (size_t j = 0; j < TENSORS; j++) fprintf(stderr, " %d", c->of[j].info.type);
     fprintf(stderr, "\nresult %zu is %.9g, and not within %g of %.9g\n", i, got, all[i].bound,
             all[i].value);

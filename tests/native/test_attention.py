@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import edgesoftmax as es
-from tests.support.attention import QUICK, Case
+from tests.support.attention import QUICK, ROUNDED, Case
 from tests.support.contract import stored
 from tests.support.tensors import assert_same_bits, placed
 
@@ -36,16 +36,17 @@ def run(plan, operands, workspace):
 
 
 @pytest.mark.parametrize("at_end", [False, True])
-def test_it_stays_inside_its_buffers_and_ignores_what_the_workspace_held(at_end, cpu_backend):
-    for case in QUICK:
+@pytest.mark.parametrize("int8", [False, True])
+def test_it_stays_inside_its_buffers_and_ignores_what_the_workspace_held(at_end, int8, cpu_backend):
+    for case in [case for cases in ROUNDED.values() for case in cases] if int8 else QUICK:
         (q, k, v), options = case.arguments()
-        expected = es.attention(q, k, v, **options, dtype=case.dtype, backend=cpu_backend)
+        expected = es.attention(q, k, v, **options, int8=int8, dtype=case.dtype, backend=cpu_backend)
         tensors = {"input": q, "keys": k, "values": v, "mask": options["mask"], "bias": options["bias"]}
         arrays = {role: read_only_copy(stored(x), at_end) for role, x in tensors.items() if x is not None}
         y = placed(stored(expected), Fenced(stored(expected).nbytes, at_end).bytes)
         y[...] = 0
         operands = [operand("output", expected, y), *(operand(role, tensors[role], x) for role, x in arrays.items())]
-        status, plan = create(case, operands, isa=constant(cpu_backend.replace("cpu-", "isa_")))
+        status, plan = create(case, operands, int8=int8, isa=constant(cpu_backend.replace("cpu-", "isa_")))
         workspace = Fenced(lib.es_workspace_size(plan), at_end)
         assert (status, run(plan, operands, pointer(workspace.bytes))) == (0, 0), case
         assert_same_bits(y, stored(expected), case)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.support.attention import Case, reals
+from tests.support.attention import Case, reals, relative_error
 from tests.support.contract import stored
 
 from .calls import constant, ffi, lib, pointer, struct
@@ -42,20 +42,22 @@ def chain(q, k, v, beta, bias, mask, rules):
     return np.where(np.isinf(y), np.nan, y)
 
 
-def assert_follows(backend, case, rules, q, k, v, bias=None, mask=None):
+def assert_follows(backend, case, rules, q, k, v, bias=None, mask=None, int8=False):
     y = np.full((case.heads, case.queries, case.value_depth), 7, np.float32)
     tensors = {"input": q, "keys": k, "values": v, "bias": bias, "mask": mask, "output": y}
     arrays = {role: np.ascontiguousarray(stored(x)) for role, x in tensors.items() if x is not None}
     operands = [operand(role, tensors[role], array) for role, array in arrays.items()]
     given = struct("es_chain_rules", **{**PLAIN, **rules})[0]
     isa = constant(backend.replace("cpu-", "isa_"))
-    status, plan = create(case, operands, isa=isa, rules=given, mask_keeps_bias=mask is not None)
+    status, plan = create(case, operands, isa=isa, int8=int8, rules=given, mask_keeps_bias=mask is not None)
     given.size = given.softmax_beta = given.product_high = 0  # the plan has a copy
     workspace = np.full(lib.es_workspace_size(plan), 255, np.uint8)
     assert (status, run(plan, operands, pointer(workspace))) == (0, 0), (case, rules)
     wanted = chain(q, k, v, case.beta or case.depth**-0.5, bias, mask, rules)
     bound = 0.3 * v.scale if all("int8" in each for each in case.types) else 5e-5
-    np.testing.assert_allclose(y, wanted, rtol=0, atol=bound, err_msg=f"{case} {rules}")
+    if int8 and np.any(numbers := np.nan_to_num(wanted)):
+        assert relative_error(np.nan_to_num(y), numbers) < 0.03 * max(1, rules.get("softmax_beta", 1)) ** 0.5, (case, rules)
+    np.testing.assert_allclose(y, wanted, rtol=0, atol=1 if int8 else bound, err_msg=f"{case} {rules}")
     return y
 
 
@@ -110,6 +112,37 @@ def test_the_largest_weight_is_clamped_wherever_its_key_lies(queries, types, cpu
         np.put_along_axis(bias, np.random.default_rng(height).integers(1300, size=(case.heads, queries, 1)), height, 2)
     clamped = assert_follows(cpu_backend, case, {"weight_high": 0.55}, *case.arguments()[0], bias)
     assert abs(clamped - assert_follows(cpu_backend, case, {}, *case.arguments()[0], bias)).max() > 0.1
+
+
+@pytest.mark.parametrize("rules", RULES)
+def test_int8_follows_the_rules(rules, cpu_backend):
+    for bias, mask in (None, None), ("full", None), ("blocks", None), ("padding", "full"):
+        case = Case(50, 131, 40, 33, shared=1, bias=bias, mask=mask)
+        operands, options = case.arguments()
+        assert_follows(cpu_backend, case, rules, *operands, options["bias"], options["mask"], int8=True)
+
+
+@pytest.mark.parametrize(("dtype", "int8"), [("float32", False), ("float32", True), ("int8", False)])
+@pytest.mark.parametrize("low", [-10000, np.finfo(np.float32).min, -INF])
+def test_padding_follows_the_rules(dtype, int8, low, cpu_backend):
+    case = Case(50, 100, 32, 32, types=(dtype,) * 3)
+    keep = np.tile(np.arange(100) < 45, (50, 1))
+    all_rules = [*RULES, {"softmax_beta": 1e-4}, {"score_low": np.finfo(np.float32).min}]
+    for rules, kept, fills in itertools.product(all_rules, (keep, keep[:, ::-1]), (False, True)):
+        bias = np.float32(np.where(kept, 0, low))
+        assert_follows(cpu_backend, case, rules, *case.arguments()[0], bias, kept if fills else None, int8)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("low", [-10000, -INF])
+def test_infinities_and_nan_spread_through_padding(int8, low, cpu_backend):
+    case = Case(50, 100, 32, 32)
+    bias = np.float32(np.where(np.arange(100) < 45, 0, low))
+    places = [(0, 49), *itertools.product((1, 2), (5, 45, 99))]
+    for rules, number, (index, token) in itertools.product(RULES[:2], (INF, -INF, np.nan), places):
+        operands = case.arguments()[0]
+        operands[index][0, token, 3] = number
+        assert_follows(cpu_backend, case, {**rules, "clears_nans": token % 2}, *operands, bias, int8=int8)
 
 
 def test_bad_rules():

@@ -57,6 +57,20 @@ def assert_attention(y, q, k, v, factor=None, **options):
     assert (excess <= 1).all(), f"{excess.max():.3g} times the bound"
 
 
+def relative_error(y, wanted):
+    return np.linalg.norm(y - wanted) / np.linalg.norm(wanted)
+
+
+def assert_rounded_attention(y, q, k, v, **options):
+    """Holds a float32 `y` to the bound for `int8=True`, with lengths and values from all the keys."""
+    wanted, size, largest = exact(q, k, v, **options)
+    depth, beta = q.shape[-1], options.get("beta")
+    lengths = np.linalg.norm(reals(q), axis=-1, keepdims=True) * np.linalg.norm(reals(k), axis=-1).max()
+    slack = abs(depth**-0.5 if beta is None else beta) * lengths * (depth + 15) ** 0.5 / 96
+    bound = (np.expm1(2 * slack) + (64 + 40 * size) * 2.0**-23) * largest + largest.max(-1, keepdims=True) / 180
+    assert (abs(y - wanted) <= bound).all()
+
+
 def stored(x, dtype, zero_point=0):
     if dtype not in BYTES:
         return x.astype(es.TensorInfo((), dtype).dtype)
@@ -158,3 +172,21 @@ TABLE["types"] = [
     )
 ]
 QUICK = [case for cases in TABLE.values() for case in cases[::7] if case.depth < 100 and case.heads < 9]
+
+# Long and deep enough for `int8=True` to round.
+_ROUNDED_GROUPS = {
+    "queries": [{"queries": n, "causal": c} for n in (40, 41, 47, 48, 49, 97, 448, 449) for c in (False, True)],
+    "keys": [{"keys": n} for n in (40, 41, 42, 43, 63, 64, 65, 66, 513, 1100)],
+    "depths": [
+        {"queries": 64, "depth": d, "value_depth": e}
+        for d, e in ((1, 31), (31, 1), (16, 16), (17, 15), (33, 40), (48, 7), (65, 128), (96, 96), (511, 512))
+    ],
+    "heads": [{"queries": 21, "heads": 6, "shared": shared, "batch": (2,), "mask": "heads"} for shared in (1, 3)],
+    "addends": [{kind: layout, "keys": 200} for kind in ("mask", "bias") for layout in _LAYOUTS],
+    "betas": [{"beta": beta, "bias": "full"} for beta in (0.0, -0.15, 1e-20)],
+    "types": [{"types": (each,) * 3} for each in FLOATS] + [{"types": ("float16", "int8", "uint8")}],
+}
+ROUNDED = {
+    name: [Case(**{"depth": 32, "value_depth": 32, "zero_points": (3, -20, 9), **fields}) for fields in group]
+    for name, group in _ROUNDED_GROUPS.items()
+}
