@@ -119,7 +119,7 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
       total += store_weights(weights + u * LANES, j, rounded);
     }
     starts[u] = start_of_sum(total, VALUE_ZERO);
-    factors[u] = largest * v_set(1.0f / (LARGEST_WEIGHT * LARGEST_VALUE_STEP));
+    factors[u] = largest * v_set(1.0f / LARGEST_WEIGHT / LARGEST_VALUE_STEP);
   }
   WITH_VECTORS(t, add_units, c->value_depth, t, b, count, starts, factors);
   for (size_t j = 0; b->unusual_values && j < count; j++)

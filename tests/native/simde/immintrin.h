@@ -20,6 +20,10 @@
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 
+/* It has no alias for this one. */
+#undef _mm512_shuffle_f32x4
+#define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
+
 typedef union halves {
   simde__m512 floats;
   simde__m512i integers;
