@@ -234,6 +234,12 @@ INLINE vbytes vb_equal(vbytes a, vbytes b) {
 INLINE vbytes vb_greater_signed(vbytes a, vbytes b) {
   return (vbytes)_mm256_cmpgt_epi8((__m256i)a, (__m256i)b);
 }
+INLINE vbytes vb_round(const vreal v[BUNDLE]) {
+  const __m256i low = _mm256_packs_epi32(_mm256_cvtps_epi32(v[0]), _mm256_cvtps_epi32(v[1])),
+                high = _mm256_packs_epi32(_mm256_cvtps_epi32(v[2]), _mm256_cvtps_epi32(v[3]));
+  return (vbytes)_mm256_permutevar8x32_epi32(_mm256_packs_epi16(low, high),
+                                             _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
 INLINE unsigned vb_count(vbytes m) {
   return (unsigned)__builtin_popcount((unsigned)_mm256_movemask_epi8((__m256i)m));
 }

@@ -190,6 +190,11 @@ INLINE vbytes vb_equal(vbytes a, vbytes b) {
 INLINE vbytes vb_greater_signed(vbytes a, vbytes b) {
   return (vbytes)_mm512_movm_epi8(_mm512_cmpgt_epi8_mask((__m512i)a, (__m512i)b));
 }
+INLINE vbytes vb_round(const vreal v[BUNDLE]) {
+  const __m512i low = _mm512_packs_epi32(_mm512_cvtps_epi32(v[0]), _mm512_cvtps_epi32(v[1])),
+                high = _mm512_packs_epi32(_mm512_cvtps_epi32(v[2]), _mm512_cvtps_epi32(v[3]));
+  return (vbytes)transpose_words(_mm512_packs_epi16(low, high));
+}
 INLINE unsigned vb_count(vbytes m) {
   return (unsigned)__builtin_popcountll(_mm512_movepi8_mask((__m512i)m));
 }

@@ -193,6 +193,13 @@ INLINE vbytes vb_high_nibbles(vbytes v) { return vshrq_n_u8(v, 4); }
 INLINE vbytes vb_subtract_saturated(vbytes a, vbytes b) { return vqsubq_u8(a, b); }
 INLINE vbytes vb_equal(vbytes a, vbytes b) { return vceqq_u8(a, b); }
 INLINE vbytes vb_greater_signed(vbytes a, vbytes b) { return vcgtq_s8((int8x16_t)a, (int8x16_t)b); }
+INLINE vbytes vb_round(const vreal v[BUNDLE]) {
+  uint16x8_t words[BUNDLE];
+  EACH (i, BUNDLE) words[i] = (uint16x8_t)(v[i] + v_set(ROUNDER));
+  return vuzpq_u8((vbytes)vuzpq_u16(words[0], words[1]).val[0],
+                  (vbytes)vuzpq_u16(words[2], words[3]).val[0])
+      .val[0];
+}
 INLINE unsigned vb_count(vbytes m) { return (uint8_t)-vaddvq_u8(m); }
 INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) {
   return vqtbl1q_u8(vld1q_u8(entries), index);

@@ -53,6 +53,7 @@ INLINE vbytes vb_high_nibbles(vbytes v) { return v >> 4; }
 INLINE vbytes vb_subtract_saturated(vbytes a, vbytes b) { return a > b ? a - b : 0; }
 INLINE vbytes vb_equal(vbytes a, vbytes b) { return a == b ? 255 : 0; }
 INLINE vbytes vb_greater_signed(vbytes a, vbytes b) { return (int8_t)a > (int8_t)b ? 255 : 0; }
+INLINE vbytes vb_round(const vreal v[BUNDLE]) { return (vbytes)(int32_t)(v[0] + ROUNDER); }
 INLINE unsigned vb_count(vbytes m) { return m & 1; }
 INLINE vbytes vb_shuffle(const uint8_t entries[16], vbytes index) { return entries[index]; }
 INLINE vbytes vb_arrange(vbytes index) { return index; }

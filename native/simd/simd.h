@@ -36,6 +36,7 @@
  *   vbytes                           BUNDLE * LANES uint8_t; + - ^ & | work on it
  *   vb_set, vb_max, vb_max_signed, vb_reduce_max, vb_high_nibbles, vb_subtract_saturated
  *   vb_equal, vb_greater_signed      255 or 0 in each byte
+ *   vb_round(v)                      a bundle as signed bytes, where each rounds to one
  *   vb_count(m)                      how many bytes of such a mask are 255
  *   vb_shuffle(entries, index)       picks from 16 bytes in memory
  *   vtable, v_table(entries)         16 floats, laid out for v_lookup

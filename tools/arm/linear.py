@@ -16,8 +16,8 @@ from .count import profile_calls
 from .cycles import blocks_in, cycles_per_element
 from .machines import A7, A53, A76, N2, Machine
 
-# Rows, inputs and outputs: a decoder's token, and a short and a longer text in MiniLM.
-SHAPES = [(1, 576, 1536), (16, 384, 384), (128, 384, 384)]
+# Rows, inputs and outputs: a decoder's token, a short and a longer text in MiniLM, and that one in BERT-base.
+SHAPES = [(1, 576, 1536), (16, 384, 384), (128, 384, 384), (128, 768, 768)]
 # Each core's name, its model in llvm-mca, its part number, and its features beyond those that all have.
 CORES = {
     A53: ("Cortex-A53", "cortex-a53", 0xD03, ""),

@@ -7,7 +7,7 @@
 typedef struct constants {
   const products *products;
   size_t chunk_rows, batch_rows;
-  _Alignas(ES_ALIGNMENT) float signs[];
+  float *signs; /* they follow, from the next cache line */
 } constants;
 
 /* The rounded rows are read again for each strip, so a batch takes half the second-level cache. The
@@ -20,12 +20,12 @@ static constants constants_of(const es_plan *plan, const products *chosen) {
   const size_t fitting =
       es_second_level_bytes() / 2 / (chunk_rows * es_linear_of(plan)->layout.depth);
   return (constants){chosen, chunk_rows,
-                     chunk_rows * es_min(es_max(fitting, FEWEST_CHUNKS), MOST_CHUNKS)};
+                     chunk_rows * es_min(es_max(fitting, FEWEST_CHUNKS), MOST_CHUNKS), NULL};
 }
 
 bool accepts_with(const es_plan *plan, es_needs *needs, const products *chosen) {
   const size_t depth = es_linear_of(plan)->layout.depth;
-  *needs = (es_needs){.state = sizeof(constants) + depth * sizeof(float),
+  *needs = (es_needs){.state = ES_ALIGNMENT + depth * sizeof(float),
                       .shared = constants_of(plan, chosen).batch_rows * (depth + sizeof(row_scale)),
                       .thread = es_max(rounding_room(depth), CHUNK_ROWS * sizeof(strip_sums))};
   return true;
@@ -35,6 +35,7 @@ es_status prepare_with(es_plan *plan, const products *chosen) {
   const size_t depth = es_linear_of(plan)->layout.depth;
   constants *c = plan->state;
   *c = constants_of(plan, chosen);
+  c->signs = (float *)((char *)c + ES_ALIGNMENT);
   for (size_t first = 0, size; first < depth; first += size)
     fill_signs(first, size = es_block_size(depth - first), c->signs + first);
   return ES_OK;

@@ -26,10 +26,10 @@
                    : "memory")
 #endif
 
-/* The first or the last eight outputs of a panel. Each prefetches every other line. */
-INLINE tile half_of(tile t, size_t half) {
-  t.weights += half * STEP_BYTES / 2;
-  t.sums += half * ES_PANEL_OUTPUTS / 2;
-  t.ahead += half * STEP_BYTES;
+/* One of 2 or 4 equal parts of a panel's outputs. They take turns at prefetching a line. */
+INLINE tile part_of(tile t, size_t part, size_t parts) {
+  t.weights += part * STEP_BYTES / parts;
+  t.sums += part * ES_PANEL_OUTPUTS / parts;
+  t.ahead += part * STEP_BYTES;
   return t;
 }

@@ -2,7 +2,8 @@
  * rows:
  *
  *   FAMILY             the kernel's name
- *   TILE_ROWS          rows that are multiplied together, at most 12
+ *   TILE_ROWS          rows that are multiplied together
+ *   SHORT_TILES        optionally, the fewer rows that it can do; the default is any number
  *   GRAIN              a tile has this many bytes of each row in turn
  *   FLIP               128 if it wants the rows unsigned, or else 0
  *   TILE_PANELS(rows)  how many panels it takes at once with so many rows: 1, 2 or 4
@@ -46,6 +47,10 @@ INLINE void prefetch(uintptr_t address) { __builtin_prefetch((const void *)addre
 #include "tile_neon.h"
 #endif
 
+#ifndef SHORT_TILES
+#define SHORT_TILES 1, 2, 3, 4, 5
+#endif
+
 static void place_row(const int8_t *bytes, size_t depth, size_t row, int8_t *tiles) {
   typedef uint8_t grain __attribute__((vector_size(GRAIN)));
   for (size_t i = 0; i < depth; i += ES_SMALLEST_BLOCK)
@@ -84,11 +89,17 @@ INLINE void multiply_tiles(size_t rows, const factors *f, size_t first, size_t e
   }
 }
 
+/* The last tile may multiply a row too many, whose bytes are stale and whose sums are never used.
+ */
 static void multiply(const factors *f, strip_sums *sums) {
-  const size_t whole = f->rows / TILE_ROWS * TILE_ROWS;
+  static const uint8_t sizes[] = {0, SHORT_TILES};
+  size_t whole = f->rows / TILE_ROWS * TILE_ROWS;
+  const size_t left = f->rows - whole;
+  if (left > sizes[sizeof sizes - 1]) whole = f->rows;
   if (whole) multiply_tiles(TILE_ROWS, f, 0, whole, sums);
-  EACH (rows, TILE_ROWS)
-    if (rows && rows == f->rows - whole) multiply_tiles(rows, f, whole, f->rows, sums);
+  EACH (i, sizeof sizes - 1)
+    if (sizes[i] < left && left <= sizes[i + 1] && sizes[i + 1] < TILE_ROWS)
+      multiply_tiles(sizes[i + 1], f, whole, f->rows, sums);
 }
 
 static const products own = {TILE_ROWS, place_row, multiply};

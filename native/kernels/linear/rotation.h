@@ -24,9 +24,11 @@ typedef struct extremes {
 
 INLINE void note_extremes(size_t count, const vreal v[], extremes *e) {
   EACH (i, count) e->largest[i % 2] = v_max(v_abs(v[i]), e->largest[i % 2]);
+#ifndef ES_SIMD_NEON /* whose maximum keeps any NaN */
   /* One in each pair will do: a flaw before the last stage spoils both, and one in it is infinite.
    */
   EACH (i, count / 2) e->flaws[i % 2] = v_fma(v[i], v_set(0), e->flaws[i % 2]);
+#endif
 }
 
 /* NaN or infinite unless all were finite. */

@@ -1,7 +1,6 @@
 /* From a row of floats to bytes, with one scale. Every instruction set gives the same bytes. */
 #include "linear.h"
 #include "rotation.h"
-#include "simd/storage.h"
 
 #define LARGEST_BYTE 127
 
@@ -44,7 +43,7 @@ const int8_t *round_row(const es_packed_layout *l, const float *signs, const cha
   for (size_t i = 0; i < whole; i += BUNDLE_LANES) {
     vreal v[BUNDLE];
     EACH (u, BUNDLE) v[u] = v_load(rotated + i + u * LANES) * gain;
-    v_store_bundle_as(ES_INT8, bytes, i, v);
+    vb_store(bytes + i, vb_round(v));
   }
   return bytes;
 }

@@ -94,5 +94,5 @@ INLINE void multiply_by_pairs(size_t rows, tile t) {
 
 INLINE void multiply_tile(size_t rows, size_t panels, tile t) {
   (void)panels;
-  for (size_t half = 0; half < 2; half++) multiply_by_pairs(rows, half_of(t, half));
+  for (size_t half = 0; half < 2; half++) multiply_by_pairs(rows, part_of(t, half, 2));
 }
