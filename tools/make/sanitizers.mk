@@ -41,7 +41,8 @@ test-asan-core: asan-library
 	$(ASAN_PYTEST) tests/dense/test_table.py tests/dense/test_bias.py tests/dense/test_cross_entropy.py \
 	  tests/attention/test_table.py tests/attention/test_interface.py tests/native/test_attention.py \
 	  tests/native/test_statuses.py tests/native/test_operands.py tests/interface/test_direct_call.py \
-	  tests/dense/test_top_k.py tests/sampling -k "not hugging" $(PYTEST_ARGS)
+	  tests/dense/test_top_k.py tests/layers/test_linear_kernels.py tests/layers/test_norms.py \
+	  tests/attention/test_int8.py tests/attention/test_padding.py tests/sampling -k "not hugging" $(PYTEST_ARGS)
 
 # The files that are left out spend their time in PyTorch, in new processes, or in kernels that the fuzzer covers.
 test-asan-adapters: asan-library

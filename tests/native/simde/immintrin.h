@@ -20,6 +20,10 @@
 #undef _mm512_madd_epi16
 #define _mm512_madd_epi16 simde_mm512_madd_epi16
 
+#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#undef _mm256_dpbusd_avx_epi32
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+
 typedef union halves {
   simde__m512 floats;
   simde__m512i integers;
