@@ -24,6 +24,10 @@
 #undef _mm512_shuffle_f32x4
 #define _mm512_shuffle_f32x4 simde_mm512_shuffle_f32x4
 
+#define _mm512_dpbusd_epi32 simde_mm512_dpbusd_epi32
+#undef _mm256_dpbusd_avx_epi32
+#define _mm256_dpbusd_avx_epi32 simde_mm256_dpbusd_epi32
+
 typedef union halves {
   simde__m512 floats;
   simde__m512i integers;
