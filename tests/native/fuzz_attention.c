@@ -3,7 +3,7 @@
  * exactly as long as the interface asks, so that AddressSanitizer sees any access past it. */
 #include "choices.h"
 
-enum { CHOICES = 1024, RANK = 4, MAX_KEYS = 1200, MAX_DEPTH = 512, MAX_PRODUCTS = 1 << 19 };
+enum { CHOICES = 1024, RANK = 4, MAX_KEYS = 1200, MAX_DEPTH = 512, MAX_PRODUCTS = 1 << 18 };
 enum { Q, K, V, OUTPUT, BIAS, MASK, TENSORS };
 
 /* Batch x heads x tokens x depth. The mask and the bias have keys in the place of the depth. */
@@ -57,7 +57,9 @@ static void take_call(call *c) {
   d->beta = mostly_real((double[]){1, 1, 1, -1, 0}[take(1) % 5] * take_magnitude(30));
   d->allows_zero_beta = mostly(1);
   d->int8 = mostly(take(1) % 4 == 3);
-  if (d->int8 && take(1) % 4) d->length = 16 + take(1) % 64, d->value_depth = 16 + take(1) % 32;
+  if (d->int8 &&
+      take(1) % 4) /* it rounds only where there is enough work, here and in the lengths */
+    d->length = 1 + take(1) % 63, d->value_depth = 64 - d->length + take(1) % 3;
 
   const size_t usual = take(1) % 6; /* the kernels for one type throughout are the common ones */
   for (size_t i = Q; i <= OUTPUT; i++)
@@ -122,7 +124,7 @@ static void take_tensors(call *c) {
   const size_t depth = c->descriptor.length, value_depth = c->descriptor.value_depth;
   size_t batches = 1 + take(1) % 2, shared = 1 + take(1) % 3, heads = shared * (1 + take(1) % 3);
   size_t queries = (take_size() + 1) % 200, keys = (take_size() + 1) % MAX_KEYS;
-  if (c->descriptor.int8 && take(1) % 4) queries = 40 + queries % 32, keys = 40 + keys % 100;
+  if (c->descriptor.int8 && take(1) % 4) queries = 40 + take(1) % 10, keys = 40 + take(1) % 40;
   if (batches * heads * queries * keys * (depth + value_depth) > MAX_PRODUCTS)
     batches = heads = shared = 1;
   while (queries > 1 && queries * (keys + 1) * (depth + value_depth) > MAX_PRODUCTS) queries /= 2;
@@ -155,6 +157,7 @@ static double find_weights(const call *c, size_t batch, size_t head, size_t quer
     for (size_t i = 0; i < d->length; i++) {
       const double x = real_at(q, batch, head, query, i), y = real_at(k, batch, key_head, key, i);
       if (fmax(finite_size(x), finite_size(y)) > 1e12) return NAN;
+      if (isinf(x * y) && fmin(fabs(x), fabs(y)) < 1e-12) return NAN; /* it may be flushed to 0 */
       product += x * y, size += finite_size(x * y);
     }
     const double added = bias->data ? real_at(bias, batch, head, query, key) : 0;

@@ -7,25 +7,29 @@
 #ifdef SIMD_DOTS
 #include "kernels/hadamard.h"
 
+#define LARGEST_STEP 127
+#define QUERY_ZERO 128
+#define KEY_ZERO (128 - DOT_OFFSET)
+
 #ifdef ES_BYTE_DOTS
 #define IN_PAIRS false
 #define DOT_CHAIN ES_MAX_DEPTH
 INLINE vbits end_chain(vdots sums) { return (vbits)sums; }
+INLINE vreal size_for_half(vreal square) { return (void)square, v_set(0); }
 #else
 #define IN_PAIRS true
 #define DOT_CHAIN SHORTEST_DOT_CHAIN
 #define DOTS_IN_PAIRS
 INLINE vbits end_chain(vpairs sums) { return v_join_pairs(sums); }
+
+/* Each 16-bit sum takes half a chain. Rounding lengthens that half by at most 2 steps, and the
+ * square of 181 is the last to fit. */
+#define LONGEST_HALF 179
+INLINE vreal size_for_half(vreal square) {
+  return v_sqrt(square) * v_set((real)LARGEST_STEP / LONGEST_HALF);
+}
 #endif
 #include "dots.h"
-
-#define LARGEST_STEP 127
-#define QUERY_ZERO 128
-#define KEY_ZERO (128 - DOT_OFFSET)
-
-/* Each 16-bit sum takes half a chain. Rounding lengthens that half by at most 2, and the square of
- * 181 is the last to fit. */
-#define LONGEST_HALF 179
 
 /* Bytes are too coarse for a row with outliers, so queries and keys are rotated alike. The rotation
  * takes groups of 16, 32 or 64 channels, and multiplies each score by that number. */
@@ -70,17 +74,12 @@ INLINE vreal size_of_rows(bool are_keys, const real *lines, size_t depth) {
                     b = v_load(lines + (at + 2 * half + 1) * LANES);
         sizes[half] = v_max_magnitude(a, v_max_magnitude(b, sizes[half]));
         if (IN_PAIRS && are_keys) sizes[half] = v_max_magnitude(a + b, sizes[half]);
-        squares[half] = v_fma(a, a, squares[half]),
+        squares[half] = v_fma(a, a, squares[half]);
         squares[half + 2] = v_fma(b, b, squares[half + 2]);
       }
-    if (IN_PAIRS) longest = v_max(v_max(squares[0] + squares[2], squares[1] + squares[3]), longest);
+    longest = v_max(v_max(squares[0] + squares[2], squares[1] + squares[3]), longest);
   }
-  const vreal size = v_max_magnitude(sizes[0], sizes[1]);
-#ifdef ES_BYTE_DOTS
-  return size;
-#else
-  return v_max_magnitude(v_sqrt(longest) * v_set((real)LARGEST_STEP / LONGEST_HALF), size);
-#endif
+  return v_max_magnitude(size_for_half(longest), v_max_magnitude(sizes[0], sizes[1]));
 }
 
 /* Rounds a vector of rotated rows, one in each lane, and returns whether any is unusual. Such a row
