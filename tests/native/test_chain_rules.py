@@ -56,7 +56,8 @@ def assert_follows(backend, case, rules, q, k, v, bias=None, mask=None, int8=Fal
     wanted = chain(q, k, v, case.beta or case.depth**-0.5, bias, mask, rules)
     bound = 0.3 * v.scale if all("int8" in each for each in case.types) else 5e-5
     if int8 and np.any(numbers := np.nan_to_num(wanted)):
-        assert relative_error(np.nan_to_num(y), numbers) < 0.03 * max(1, rules.get("softmax_beta", 1)) ** 0.5, (case, rules)
+        limit = 0.03 * max(1, rules.get("softmax_beta", 1)) ** 0.5
+        assert relative_error(np.nan_to_num(y), numbers) < limit, (case, rules)
     np.testing.assert_allclose(y, wanted, rtol=0, atol=1 if int8 else bound, err_msg=f"{case} {rules}")
     return y
 

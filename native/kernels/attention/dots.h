@@ -65,9 +65,9 @@ INLINE vreal unit_of(const vreal rounded[]) {
   return v_from_bits(PACK == 2 ? join_words(rounded[0], rounded[1]) : join_bytes(rounded));
 }
 
-/* Stores the weights of four keys from `key` on, each plus ROUNDER, and returns their total. The
- * second plane's lines follow the first's. */
-INLINE vbits store_weights(real *weights, size_t key, const vreal rounded[4]) {
+/* Stores the weights of four keys from `key` on, each plus ROUNDER, and returns their total, which
+ * keeps a NaN. The second plane's lines follow the first's. */
+INLINE vreal store_weights(real *weights, size_t key, const vreal rounded[4]) {
   if (PLANES == 1) {
     EACH (i, 2) v_store(line_of(weights, key / 2 + i, 0), unit_of(rounded + 2 * i));
   } else {
@@ -75,13 +75,14 @@ INLINE vbits store_weights(real *weights, size_t key, const vreal rounded[4]) {
     v_store(line_of(weights, key / 4, 0), v_from_bits(merge_bits(0xff00ff, even >> 8, odd)));
     v_store(line_of(weights, (BLOCK + key) / 4, 0), unit_of(rounded));
   }
-  return (v_bits(rounded[0]) + v_bits(rounded[1])) + (v_bits(rounded[2]) + v_bits(rounded[3])) -
-         v_bits(v_set(ROUNDER)) * 4;
+  return ((rounded[0] - v_set(ROUNDER)) + (rounded[1] - v_set(ROUNDER))) +
+         ((rounded[2] - v_set(ROUNDER)) + (rounded[3] - v_set(ROUNDER)));
 }
 
 /* What a sum starts from, to take out the zero point of the packed values. */
-INLINE vbits start_of_sum(vbits total_weight, int32_t zero_point) {
-  const vbits start = total_weight * (uint32_t)-zero_point;
+INLINE vbits start_of_sum(vreal total_weight, int32_t zero_point) {
+  const vbits start =
+      (v_bits(total_weight + v_set(ROUNDER)) - v_bits(v_set(ROUNDER))) * (uint32_t)-zero_point;
   /* The first plane counts 256 times. This rounding is at most 0.002 of a step. */
   return PLANES == 2 ? (start + 128) >> 8 : start;
 }

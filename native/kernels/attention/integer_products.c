@@ -107,8 +107,8 @@ static void score(const key_head *h, const tile *t, const key_block *b, size_t c
 }
 
 /* Returns the total of the rounded weights. */
-INLINE vbits find_weights(real *scores, vreal maximum, exp_gain gain, size_t count, real *weights) {
-  vbits total = {0};
+INLINE vreal find_weights(real *scores, vreal maximum, exp_gain gain, size_t count, real *weights) {
+  vreal total = v_set(0);
   for (size_t j = 0; j < count; j += 4) {
     vreal rounded[4], powers[4];
     EACH (i, 4) rounded[i] = v_load(line_of(scores, j + i, 0)) - maximum;
@@ -128,12 +128,12 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
   vreal factors[TILE_VECTORS];
   for (size_t u = 0; u < t->vectors; u++) {
     const vreal maximum = v_load(maxima + u * LANES);
-    const vbits total =
+    const vreal total =
         find_weights(b->scores + u * LANES, maximum, c->exp, count, b->weights + u * LANES);
     starts[u] = start_of_sum(total, zero);
     factors[u] = v_exp(maximum - v_load(t->shifts + u * LANES), c->exp);
     real *totals = line_of(t->recent, padded(c->value_depth), u);
-    v_store(totals, v_fma(v_from_signed(total), factors[u], v_load(totals)));
+    v_store(totals, v_fma(total, factors[u], v_load(totals)));
   }
   WITH_VECTORS(t, add_units, c->value_depth, t, b, count, starts, factors);
 }

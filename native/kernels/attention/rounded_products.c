@@ -112,7 +112,7 @@ static void add_values(const key_head *h, const tile *t, const key_block *b, siz
   for (size_t u = 0; u < t->vectors; u++) {
     const vreal largest = find_sized_terms(c, t, b, count, u),
                 to_weight = v_set(LARGEST_WEIGHT) / largest;
-    vbits total = {0};
+    vreal total = v_set(0);
     for (size_t j = 0; j < count; j += 4) {
       vreal rounded[4];
       EACH (i, 4) rounded[i] = v_fma(v_load(sized + (j + i) * LANES), to_weight, v_set(ROUNDER));
