@@ -32,7 +32,12 @@ def test_the_table(group, attend):
 @pytest.mark.parametrize("depth", [16, 20, 32, 64, 80, 96, 128, 512])
 def test_the_error_on_normal_data(depth, attend):
     operands = normal(depth=depth)
-    assert relative_error(attend(*operands), exact(*operands)[0]) < 0.016
+    assert relative_error(attend(*operands), exact(*operands)[0]) < 0.014
+
+
+def test_the_error_where_the_scores_spread_twice_as_far(attend):
+    operands = [1.4 * x for x in normal(200, 1500)]
+    assert relative_error(attend(*operands), exact(*operands)[0]) < 0.02
 
 
 def test_it_rounds_wherever_stored_bytes_have_dot_products(attend, cpu_backend):

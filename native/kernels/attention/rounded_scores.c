@@ -13,23 +13,29 @@
 
 #ifdef ES_BYTE_DOTS
 #define IN_PAIRS false
-#define DOT_CHAIN ES_MAX_DEPTH
 INLINE vbits end_chain(vdots sums) { return (vbits)sums; }
-INLINE vreal size_for_half(vreal square) { return (void)square, v_set(0); }
+INLINE vreal size_for_half(bool of_key, vreal square) {
+  return (void)of_key, (void)square, v_set(0);
+}
 #else
 #define IN_PAIRS true
-#define DOT_CHAIN SHORTEST_DOT_CHAIN
 #define DOTS_IN_PAIRS
 INLINE vbits end_chain(vpairs sums) { return v_join_pairs(sums); }
 
-/* Each 16-bit sum takes half a chain. Rounding lengthens that half by at most 2 steps, and the
- * square of 181 is the last to fit. */
-#define LONGEST_HALF 179
-INLINE vreal size_for_half(vreal square) {
-  return v_sqrt(square) * v_set((real)LARGEST_STEP / LONGEST_HALF);
+/* Each 16-bit sum takes half a chain, and fits if the lengths of the two halves have a product that
+ * does. Rounding adds under 1.5 steps to each. A key's is the shorter, as its pairs limit it
+ * anyway. */
+#define LONGEST_KEY_HALF 152
+#define LONGEST_QUERY_HALF 212
+INLINE vreal size_for_half(bool of_key, vreal square) {
+  return v_sqrt(square) *
+         v_set((real)LARGEST_STEP / (of_key ? LONGEST_KEY_HALF : LONGEST_QUERY_HALF));
 }
 #endif
 #include "dots.h"
+
+/* The channels whose products are summed in one go. In pairs, more would need coarser steps. */
+INLINE size_t chain_of(size_t depth) { return IN_PAIRS ? PADDING : depth; }
 
 /* Bytes are too coarse for a row with outliers, so queries and keys are rotated alike. The rotation
  * takes groups of 16, 32 or 64 channels, and multiplies each score by that number. */
@@ -66,9 +72,9 @@ INLINE void rotate(const real *lines, size_t pitch, size_t depth, real *to) {
  * That pair's product with two unsigned bytes then cannot saturate. */
 INLINE vreal size_of_rows(bool are_keys, const real *lines, size_t depth) {
   vreal sizes[2] = {0}, longest = v_set(0);
-  for (size_t chain = 0; chain < depth; chain += DOT_CHAIN) {
+  for (size_t chain = 0; chain < depth; chain += chain_of(depth)) {
     vreal squares[4] = {0};
-    for (size_t at = chain; at < es_min(chain + DOT_CHAIN, depth); at += 4)
+    for (size_t at = chain; at < chain + chain_of(depth); at += 4)
       EACH (half, 2) {
         const vreal a = v_load(lines + (at + 2 * half) * LANES),
                     b = v_load(lines + (at + 2 * half + 1) * LANES);
@@ -79,7 +85,7 @@ INLINE vreal size_of_rows(bool are_keys, const real *lines, size_t depth) {
       }
     longest = v_max(v_max(squares[0] + squares[2], squares[1] + squares[3]), longest);
   }
-  return v_max_magnitude(size_for_half(longest), v_max_magnitude(sizes[0], sizes[1]));
+  return v_max_magnitude(size_for_half(are_keys, longest), v_max_magnitude(sizes[0], sizes[1]));
 }
 
 /* Rounds a vector of rotated rows, one in each lane, and returns whether any is unusual. Such a row
@@ -90,8 +96,8 @@ INLINE bool round_rows(bool are_keys, const real *lines, size_t depth, packed_ro
   const vreal size = size_of_rows(are_keys, lines, depth),
               factor = v_set(LARGEST_STEP) / v_max(v_set(SMALLEST_SIZE), size),
               rounder = v_set(ROUNDER + (are_keys ? KEY_ZERO : QUERY_ZERO));
-  for (size_t chain = 0; chain < depth; chain += DOT_CHAIN) {
-    const size_t count = es_min(DOT_CHAIN, depth - chain);
+  for (size_t chain = 0; chain < depth; chain += chain_of(depth)) {
+    const size_t count = chain_of(depth);
     /* The product of the two zero points stays in the query's term. */
     const vbits start = v_bits(are_keys ? rounder : v_set(ROUNDER)) * -(uint32_t)(count / 2);
     vbits halves[2] = {start, start};
@@ -104,7 +110,7 @@ INLINE bool round_rows(bool are_keys, const real *lines, size_t depth, packed_ro
     EACH (i, 2) halves[i] *= -other_zero;
     const vbits term =
         IN_PAIRS ? merge_bits(0xffff, halves[0], halves[1] << 16) : halves[0] + halves[1];
-    if (other_zero) v_store(to.terms + chain / DOT_CHAIN * BLOCK, v_from_bits(term));
+    if (other_zero) v_store(to.terms + chain / PADDING * BLOCK, v_from_bits(term));
   }
   const real gain = are_keys ? 1 : 1 / (real)rotated_together(depth);
   v_store(to.scales, if_usual(size) * v_set(gain / LARGEST_STEP));
@@ -138,7 +144,7 @@ void round_keys(const constants *c, key_block *b) {
 INLINE void score_chain(size_t vectors, bool is_first, bool is_last, size_t at, size_t depth,
                         const tile *t, const key_block *b, size_t count) {
   const packed_rows q = t->packed, k = b->packed;
-  const real *const terms = k.terms + at / DOT_CHAIN * BLOCK;
+  const real *const terms = k.terms + at / PADDING * BLOCK;
   real *scores = b->scores;
   for (size_t j = 0; j < count; j += LINES, scores += LINES * TILE_LANES) {
     vsums sums[LINES][TILE_VECTORS];
@@ -148,7 +154,7 @@ INLINE void score_chain(size_t vectors, bool is_first, bool is_last, size_t at, 
         sums[r][u] = (vsums)(KEY_ZERO ? term + v_bits(v_load(q.terms + u * LANES)) : term);
     }
     multiply(vectors, line_of(q.units, at / 4, 0), keys_from(k.units, depth / 4, j, at / 4),
-             es_min(DOT_CHAIN, depth - at) / 4, sums);
+             chain_of(depth) / 4, sums);
     EACH (r, LINES) {
       const vreal key_scale = v_set(k.scales[j + r]);
       EACH (u, vectors) {
@@ -164,13 +170,13 @@ INLINE void score_chain(size_t vectors, bool is_first, bool is_last, size_t at, 
 
 INLINE void score_with(size_t vectors, size_t depth, const tile *t, const key_block *b,
                        size_t count) {
-  if (!IN_PAIRS || depth <= DOT_CHAIN) {
+  if (depth == chain_of(depth)) {
     score_chain(vectors, true, true, 0, depth, t, b, count);
     return;
   }
-  size_t at = DOT_CHAIN;
+  size_t at = chain_of(depth);
   score_chain(vectors, true, false, 0, depth, t, b, count);
-  for (; at + DOT_CHAIN < depth; at += DOT_CHAIN)
+  for (; at + chain_of(depth) < depth; at += chain_of(depth))
     score_chain(vectors, false, false, at, depth, t, b, count);
   score_chain(vectors, false, true, at, depth, t, b, count);
 }

@@ -11,9 +11,6 @@
 /* The lines that a product sums at once. With TILE_VECTORS each, they fill most registers. */
 #define LINES (REGISTERS / 4)
 
-/* The fewest channels whose products are summed in one go. A row has a term for each such chain. */
-#define SHORTEST_DOT_CHAIN 32
-
 /* Queries or keys as integers. See dots.h. */
 typedef struct packed_rows {
   real *units;

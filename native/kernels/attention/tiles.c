@@ -22,10 +22,10 @@ typedef struct task {
 
 static size_t sum_reals(const constants *c) { return (padded(c->value_depth) + 1) * TILE_LANES; }
 
-/* A unit is at least two numbers. */
+/* A unit is at least two numbers, and a term serves at least PADDING. */
 static packed_rows take_packed_rows(arena *a, size_t count, size_t depth) {
   packed_rows p = {.units = take_reals(a, count * depth / 2)};
-  p.terms = take_reals(a, count * es_divide_up(depth, SHORTEST_DOT_CHAIN));
+  p.terms = take_reals(a, count * depth / PADDING);
   p.scales = take_reals(a, count);
   return p;
 }
