@@ -14,6 +14,7 @@ if(SKBUILD_PROJECT_NAME STREQUAL "edgesoftmax")
 endif()
 option(EDGESOFTMAX_PYTHON "Lay the libraries out as the package _edgesoftmax (needs cffi)" ${for_pip})
 option(EDGESOFTMAX_WERROR "Treat warnings as errors" OFF)
+option(EDGESOFTMAX_AVX512 "On x86-64, build the kernels for AVX-512" ON)
 option(EDGESOFTMAX_CUDA "Build the CUDA library" $ENV{EDGESOFTMAX_CUDA})
 option(EDGESOFTMAX_PROGRAMS "Build the self-test, and the program that the Arm tools drive" OFF)
 

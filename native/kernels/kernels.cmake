@@ -1,5 +1,8 @@
 # Compiles each folder of kernels as its builds.cmake declares, and adds the results to `objects`.
 include(${CMAKE_CURRENT_LIST_DIR}/instruction_sets.cmake)
+if(NOT EDGESOFTMAX_AVX512)
+  list(REMOVE_ITEM instruction_sets avx512 avx512_vnni)
+endif()
 foreach(set IN LISTS instruction_sets)
   string(TOUPPER ${set} SET)
   target_compile_definitions(edgesoftmax_portable PRIVATE ES_HAVE_${SET})

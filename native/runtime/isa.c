@@ -13,7 +13,11 @@
 static es_features cpu_features(void) {
   static _Atomic int features = -1;
   if (features < 0) features = es_read_cpu_features();
+#ifdef ES_HAVE_AVX512
   return (es_features)features;
+#else
+  return (es_features)features & ~(ES_CPU_AVX512 | ES_CPU_AVX512_VNNI);
+#endif
 }
 
 #else /* a build with Helium is for one core, and any other has no vector kernels */

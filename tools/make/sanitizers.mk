@@ -9,6 +9,8 @@ ASAN := -fsanitize=address,undefined -fno-sanitize-recover=all
 TSAN := -fsanitize=thread
 # Answers the build's platform checks with no, which leaves the scalar kernels.
 SCALAR_ONLY := -DEDGESOFTMAX_X86_64=0 -DEDGESOFTMAX_AARCH64=0
+# Kernels that this CPU cannot run would take a third of the build's time.
+RUNNABLE_ONLY = -DEDGESOFTMAX_AVX512=$(if $(shell grep -m1 -w avx512vl /proc/cpuinfo),ON,OFF)
 # The engines throw C++ exceptions, which the runtime can pass on only if it finds their library as it starts.
 ASAN_PRELOAD = $(shell $(CLANG) -print-file-name=libclang_rt.asan-$(shell uname -m).so) libstdc++.so.6
 ASAN_PYTEST = PYTHONPATH=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
@@ -29,7 +31,7 @@ link_program = $(CLANG) -std=gnu11 -O1 -g -Wall -Wextra -Werror -I. -Inative/inc
 # One build serves the tests and the fuzzer: the coverage counters cost little.
 ASAN_WITH_COVERAGE := $(ASAN) -fsanitize-coverage=inline-8bit-counters,pc-table
 asan-library: $(VENV)/tools
-	$(call build_variant,asan,$(call checked,$(ASAN_WITH_COVERAGE))) && \
+	$(call build_variant,asan,$(call checked,$(ASAN_WITH_COVERAGE)) $(RUNNABLE_ONLY)) && \
 	  ninja -C build/asan --quiet edgesoftmax_delegate edgesoftmax_onnxruntime
 
 FAILING_CALLS := -Wl,--wrap=malloc,--wrap=calloc,--wrap=pthread_create
