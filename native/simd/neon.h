@@ -97,8 +97,8 @@ typedef uint8_t dot_item;
 INLINE vdots v_dot_lane(vbits a, vbits b, size_t lane, vdots sums) {
   return BY_LANE(vdotq_laneq_u32, sums, (uint8x16_t)a, (uint8x16_t)b, lane);
 }
-INLINE vreal v_max_magnitude(vreal a, vreal b) { return v_max(vabsq_f32(a), b); }
 #endif
+INLINE vreal v_max_magnitude(vreal a, vreal b) { return v_max(vabsq_f32(a), b); }
 INLINE vreal v_from_signed(vbits bits) { return vcvtq_f32_s32((int32x4_t)bits); }
 
 #define SIMD_CODECS

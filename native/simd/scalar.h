@@ -23,6 +23,7 @@ INLINE vreal v_fma(vreal a, vreal b, vreal c) { return a * b + c; }
 #endif
 INLINE vreal v_fms(vreal a, vreal b, vreal c) { return v_fma(a, b, -c); }
 INLINE vreal v_max(vreal a, vreal b) { return a > b ? a : b; }
+INLINE vreal v_max_magnitude(vreal a, vreal b) { return isnan(a) ? a : v_max(v_max(a, -a), b); }
 INLINE vreal v_min(vreal a, vreal b) { return a < b ? a : b; }
 
 INLINE vmask v_equal(vreal a, vreal b) { return a == b; }

@@ -17,8 +17,11 @@
  *   v_zero_bytes(p)                  which of LANES bytes are 0
  *   v_reduce_max, v_reduce_sum       to one real, always in the same order
  *
- * In float32, with more than one lane
- *   v_swap_lanes(v, distance)        lane i gets lane i ^ distance, for a constant power of two
+ * In float32
+ *   v_max_magnitude(a, b)            the larger of |a| and a magnitude b; NaN if either is
+ *   v_from_signed(bits)              32-bit signed integers, as reals
+ *   v_swap_lanes(v, distance)        lane i gets lane i ^ distance, for a constant power of two;
+ * not scalar
  *
  * With SIMD_CODECS; otherwise storage.h goes lane by lane through decoders/
  *   v_load_TYPE, v_store_TYPE        float16, bfloat16, int8, uint8, int16, rounding as decoders/
@@ -56,7 +59,6 @@
  *   vs_max, vs_min
  *   vs_multiply_high(a, b)           a * b / 2^15, rounded
  *   vs_sums, vs_dot(a, b, sums)      adds two of the items' products to each 32-bit lane
- *   v_from_signed(bits)              as below
  *
  * With SIMD_LANE_PRODUCTS, which multiply by one lane of `b`
  *   v_fma_lane(a, b, lane, c)
@@ -67,8 +69,6 @@
  *   vdots                            32-bit sums, in the instruction's own type; cast to vbits
  *   v_dot(a, b, sums)                adds each lane's dot product; bytes of `a` are unsigned
  *   DOT_OFFSET                       128 if the items of `b` are signed, or else 0
- *   v_max_magnitude(a, b)            the larger of |a| and a magnitude b; NaN if either is
- *   v_from_signed(bits)              32-bit signed integers, as reals
  *
  * With SIMD_DOTS but not ES_BYTE_DOTS
  *   vpairs                           16-bit sums, which wrap

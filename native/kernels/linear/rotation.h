@@ -15,26 +15,19 @@ static inline void fill_signs(size_t first, size_t size, real *signs) {
   for (size_t i = 0; i < size; i++) signs[i] = es_is_negated(first + i) ? -gain : gain;
 }
 
-INLINE vreal v_abs(vreal v) { return v_from_bits(v_bits(v) & (real_bits)-1 >> 1); }
-
-/* The largest magnitudes so far, and zeros that become NaN at any number which is not finite. */
+/* The largest magnitudes so far, in two chains. */
 typedef struct extremes {
-  vreal largest[2], flaws[2];
+  vreal largest[2];
 } extremes;
 
 INLINE void note_extremes(size_t count, const vreal v[], extremes *e) {
-  EACH (i, count) e->largest[i % 2] = v_max(v_abs(v[i]), e->largest[i % 2]);
-#ifndef ES_SIMD_NEON /* whose maximum keeps any NaN */
-  /* One in each pair will do: a flaw before the last stage spoils both, and one in it is infinite.
-   */
-  EACH (i, count / 2) e->flaws[i % 2] = v_fma(v[i], v_set(0), e->flaws[i % 2]);
-#endif
+  EACH (i, count) e->largest[i % 2] = v_max_magnitude(v[i], e->largest[i % 2]);
 }
 
-/* NaN or infinite unless all were finite. */
+/* NaN unless all were finite. */
 INLINE real largest_of(const extremes *e) {
-  return v_reduce_max(v_max(e->largest[0], e->largest[1])) +
-         v_reduce_sum(e->flaws[0] + e->flaws[1]);
+  const vreal largest = v_max_magnitude(e->largest[0], e->largest[1]);
+  return v_reduce_max(largest) + v_reduce_sum(largest - largest);
 }
 
 /* The most vectors that a pass transforms together, in half of the registers. */
