@@ -1,5 +1,5 @@
-/* The Walsh-Hadamard transform of floats, without its normalising factor. It spreads an outlier over
- * all the numbers, so that rounding them to bytes costs less.
+/* The Walsh-Hadamard transform of floats, without its normalising factor. It spreads an outlier
+ * over all the numbers, so that rounding them to bytes costs less.
  *
  * Its stages pair the numbers that lie 1, 2, 4, ... apart, in that order. So its bits are the same
  * for every width of vector. */
