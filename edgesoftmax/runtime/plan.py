@@ -131,6 +131,12 @@ class Plan:
 
     def _with_named(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Plan, tuple[Any, ...]]:
         """The plan and the values for a call that brings optional operands by name."""
+        if len(values) > len(self._operation.descriptor.operands):
+            for operand in self._operation.operands[: len(values)]:
+                if named.get(operand.name) is not None:
+                    raise ArgumentError(
+                        f"{operand.name} is given both by position and by name; name each optional operand"
+                    )
         for name, value in named.items():
             if value is not None:
                 self = (type(value) is ndarray and self._twins.get((name, value.dtype))) or self._twin(name, value)

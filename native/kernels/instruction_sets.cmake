@@ -50,7 +50,9 @@ elseif(EDGESOFTMAX_AARCH64)
   list(PREPEND instruction_sets neon)
   set(neon_features ES_CPU_NEON)
 
-  if(EDGESOFTMAX_ZIG) # which has its own names for CPUs
+  if(EDGESOFTMAX_ZIG AND APPLE) # Zig has its own names for CPUs, and may not go below a system's least
+    set(with_dots -mcpu=apple_m1)
+  elseif(EDGESOFTMAX_ZIG)
     set(with_dots -mcpu=generic+v8_2a+dotprod)
   else()
     set(with_dots -march=armv8.2-a+dotprod)

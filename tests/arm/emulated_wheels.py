@@ -67,6 +67,11 @@ def test_attention(machine, request):
     run_tests(machine, "tests/attention/test_table.py", "tests/native/test_chain_rules.py", "-k", chosen)
 
 
+def test_attention_in_8_bits(request):
+    chosen = "not reference" if request.config.getoption("full") else "neon and not threads"
+    run_tests(A76, "tests/attention/test_int8.py", "-k", chosen)
+
+
 @pytest.mark.parametrize(("machine", "family"), [(A53, "reals"), (A76, "byte_dots")], ids=str)
 def test_attention_uses_dot_products_where_the_core_has_them(machine, family):
     code = "x = es.TensorInfo((9, 8), 'int8', 0.1); print(es.plan(es.attention, x, x, x).kernel)"

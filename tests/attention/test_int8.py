@@ -1,5 +1,7 @@
 """`int8=True`, against float64 and against itself. It needs only NumPy, so it also runs under emulators."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -143,3 +145,22 @@ def test_a_long_flat_tail_is_not_lost_beside_one_high_score(attend):
     bias = np.zeros(20_000, np.float32)
     bias[0], v[0] = 12, -1
     np.testing.assert_allclose(attend(q, k, v, bias=bias), exact(q, k, v, bias=bias)[0], atol=0.001)
+
+
+def test_the_error_of_very_short_queries_over_many_keys(cpu_backend):
+    rng = np.random.default_rng(1)
+    q, k, v = (rng.standard_normal(shape, np.float32) for shape in ((64, 2), (20000, 2), (20000, 32)))
+    y, exact = es.attention(q, k, v, int8=True, backend=cpu_backend), es.attention(q, k, v, backend="reference")
+    assert np.linalg.norm(y - exact) < 0.014 * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("int8", [False, True])
+@pytest.mark.parametrize("causal", [False, True])
+def test_the_bias_of_an_excluded_key_changes_no_bit(int8, causal, cpu_backend):
+    rng = np.random.default_rng(0)
+    q, k, v = rng.standard_normal((3, 200, 64), np.float32)
+    mask, bias = np.arange(200) >= 30, np.tile(rng.standard_normal(200, np.float32), (200, 1))
+    excluded = ~(mask & np.tri(200, k=0 if causal else 200, dtype=bool))
+    attend = partial(es.attention, q, k, v, mask=mask, causal=causal, int8=int8, backend=cpu_backend)
+    for others in (rng.standard_normal(bias.shape, np.float32), np.float32(-10000), np.float32(np.nan)):
+        np.testing.assert_array_equal(attend(bias=np.where(excluded, others, bias)), attend(bias=bias))

@@ -108,7 +108,9 @@ def test_plans_keep_the_weights_and_take_the_rest_by_name(backend):
         np.testing.assert_array_equal(plan(X[0], bias=BIAS, residual=RESIDUAL[0]), expected)
         np.testing.assert_array_equal(plan(X[0, :2], residual=RESIDUAL[0, :2], bias=BIAS), expected[:2])
     np.testing.assert_array_equal(whole(X[0], BIAS, RESIDUAL[0]), expected)
-    np.testing.assert_array_equal(whole(X[0], RESIDUAL[0], bias=BIAS), expected)
+    np.testing.assert_array_equal(whole(X[0], BIAS, residual=RESIDUAL[0]), expected)
+    with pytest.raises(es.ArgumentError, match="bias is given both by position and by name"):
+        whole(X[0], RESIDUAL[0], bias=BIAS)
     buffer = np.zeros_like(X[0])
     step = bare.bind(buffer, bias=BIAS, residual=RESIDUAL[0])
     buffer[:] = X[0]

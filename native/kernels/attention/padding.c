@@ -37,14 +37,27 @@ padding find_padding(const tile *t, addend_rows rows, size_t keys) {
   return p;
 }
 
-size_t count_leading_padding(const key_head *h, size_t query, size_t keys) {
+/* The first key below `keys` that is not padding for this query, or else `keys`. */
+static size_t first_unpadded(const key_head *h, size_t query, size_t keys) {
   real addends[BLOCK];
-  for (size_t first = 0; first < keys; first += BLOCK) {
-    read_addends(h, query, first, es_min(BLOCK, keys - first), addends);
-    for (size_t j = 0; j < BLOCK; j++)
+  const size_t end = es_min(keys, visible_keys(h, query));
+  for (size_t first = 0; first < end; first += BLOCK) {
+    const size_t count = es_min(BLOCK, end - first);
+    read_addends(h, query, first, count, addends);
+    for (size_t j = 0; j < count; j++)
       if (!(addends[j] < PADDING_LIMIT)) return first + j;
   }
-  return 0;
+  return keys;
+}
+
+/* It sets the order of the sums, so it depends on nothing that an excluded key holds, not even its
+ * bias. */
+size_t count_leading_padding(const key_head *h, size_t first, size_t end) {
+  const size_t keys = visible_keys(h, end - 1);
+  size_t count = keys;
+  for (size_t query = has_one_row_of_addends(h) ? end - 1 : first; count && query < end; query++)
+    count = first_unpadded(h, query, count);
+  return count < keys ? count : 0;
 }
 
 /* Covers the squares that underflow. */

@@ -15,9 +15,9 @@ typedef struct padding {
 #define find_padding ES_NAME(find_attention_padding)
 padding find_padding(const tile *t, addend_rows rows, size_t keys);
 
-/* How many of a query's `keys` keys are padding before the first that is not, or 0 if all are. */
+/* How many keys at the start are padding for all these queries, or 0 if all the keys are. */
 #define count_leading_padding ES_NAME(count_leading_padding)
-size_t count_leading_padding(const key_head *h, size_t query, size_t keys);
+size_t count_leading_padding(const key_head *h, size_t first, size_t end);
 
 /* `maxima` are those of the block's other keys. It spoils the block's `rows`. */
 #define may_skip_padding ES_NAME(may_skip_padding)

@@ -74,9 +74,10 @@ bool accepts_integers(const es_plan *plan, es_needs *needs) {
          es_is_quantized(p->values.type) && plan->descriptor.beta && accepts_any(plan, needs);
 }
 
-/* At lesser depths the products are too small a part of the work. */
+/* At lesser depths the products are too small a part of the work. Very short queries and keys also
+ * have few inputs to average their roundings over. */
 bool accepts_rounding(const es_plan *plan, es_needs *needs) {
   const es_descriptor *d = &plan->descriptor;
   *needs = needs_of(plan, true);
-  return d->int8 && d->length + d->value_depth >= 32;
+  return d->int8 && d->length >= 16 && d->length + d->value_depth >= 32;
 }

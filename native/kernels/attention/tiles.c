@@ -381,8 +381,7 @@ static void run_task(const key_head *h, size_t first, size_t end, task *work) {
   const constants *c = h->constants;
   const size_t keys = visible_keys(h, end - 1);
   /* Padding can be skipped only after keys that outweigh it, so any at the start comes last. */
-  const size_t start =
-      has_addends(h) && has_one_row_of_addends(h) ? count_leading_padding(h, first, keys) : 0;
+  const size_t start = has_addends(h) ? count_leading_padding(h, first, end) : 0;
   const bool narrow = h->run->plan->descriptor.causal && keys <= 8 * BLOCK;
   const size_t tiles = es_divide_up(end - first, narrow ? CAUSAL_VECTORS * LANES : TILE_LANES);
   const bool carries =
