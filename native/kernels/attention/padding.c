@@ -54,9 +54,7 @@ static size_t first_unpadded(const key_head *h, size_t query, size_t keys) {
  * bias. */
 size_t count_leading_padding(const key_head *h, size_t first, size_t end) {
   const size_t keys = visible_keys(h, end - 1);
-  size_t count = keys;
-  for (size_t query = has_one_row_of_addends(h) ? end - 1 : first; count && query < end; query++)
-    count = first_unpadded(h, query, count);
+  const size_t count = first_unpadded(h, end - 1, first_unpadded(h, first, keys));
   return count < keys ? count : 0;
 }
 

@@ -15,7 +15,8 @@ typedef struct padding {
 #define find_padding ES_NAME(find_attention_padding)
 padding find_padding(const tile *t, addend_rows rows, size_t keys);
 
-/* How many keys at the start are padding for all these queries, or 0 if all the keys are. */
+/* How many keys at the start are padding for both the first and the last of these queries, or 0 if
+ * all the keys are. */
 #define count_leading_padding ES_NAME(count_leading_padding)
 size_t count_leading_padding(const key_head *h, size_t first, size_t end);
 
