@@ -38,7 +38,17 @@ class Container(Protocol):
 class Plan:
     """An operation prepared for one kind of input; `plan` makes it. Immutable, so threads may share it."""
 
-    __slots__ = ("_backend", "_container", "_direct", "_operation", "_selector", "_stream", "_twins", "_workload")
+    __slots__ = (
+        "_backend",
+        "_container",
+        "_direct",
+        "_operation",
+        "_required",
+        "_selector",
+        "_stream",
+        "_twins",
+        "_workload",
+    )
 
     def __init__(
         self, operation: Operation, backend: str, stream: Any = None, container: Container | None = None
@@ -50,6 +60,7 @@ class Plan:
         if reason is not None:
             raise BackendError(f"the {self.backend} backend declines this operation: {reason}")
         self._check_stream(stream)
+        self._required = len(operation.descriptor.operands)
         self._twins: dict[Any, Plan] = {}
         self._workload = self._backend.create_workload(operation)
         direct = direct_call(operation, self._workload) if stream is None else pass_over
@@ -75,10 +86,16 @@ class Plan:
         """What it gives."""
         return self._operation.outputs
 
-    def __call__(self, *values: Any, out: Any = None, mask: Any = None, stream: Any = None, **named: Any) -> Any:
+    def __call__(
+        self, *values: Any, out: Any = None, mask: Any = None, bias: Any = None, stream: Any = None, **named: Any
+    ) -> Any:
         """Run on `values`, and optional operands such as `bias`. The result goes to any `out`, and is returned."""
-        if named:
-            self, values = self._with_named(values, named)
+        if bias is not None or named:
+            twin = type(bias) is ndarray and self._twins.get(("bias", bias.dtype))
+            if twin and not named and len(values) == self._required:  # the commonest case, at half the cost
+                self, values = twin, (*values, bias)
+            else:
+                self, values = self._with_named(values, {**named, "bias": bias})
         if stream is None and (result := self._direct(values, out, mask)) is not None:
             return result
         if (flags := as_flags(mask)) is not mask:
@@ -131,7 +148,7 @@ class Plan:
 
     def _with_named(self, values: tuple[Any, ...], named: dict[str, Any]) -> tuple[Plan, tuple[Any, ...]]:
         """The plan and the values for a call that brings optional operands by name."""
-        if len(values) > len(self._operation.descriptor.operands):
+        if len(values) > self._required:
             for operand in self._operation.operands[: len(values)]:
                 if named.get(operand.name) is not None:
                     raise ArgumentError(
