@@ -34,7 +34,8 @@ PYTHONPYCACHEPREFIX=$work/bytecode "$work/oldest/bin/python" -m compileall -q ed
 
 echo "--- from git, by clang, on a recent Python and the newest NumPy"
 make_venv recent 3.13
-CC=clang-19 install recent "edgesoftmax[tflite] @ git+file://$root"
+# The step avx512 compiles those kernels by clang.
+CC=clang-19 SKBUILD_CMAKE_DEFINE=EDGESOFTMAX_AVX512=OFF install recent "edgesoftmax[tflite] @ git+file://$root"
 use recent
 
 echo "--- on the newest Python, without extras or vector kernels, as on a platform that has no vector header"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import weakref
 from collections import Counter
@@ -18,6 +17,7 @@ from ..core.errors import ArgumentError, BackendError, reported
 from ..core.tensor_info import TensorInfo
 from ..models.inputs import as_input, name_inputs
 from ..support.forks import Lock, leak_if_forked
+from ..support.memory import release_garbage_of
 from . import external_data
 from .model_file import ModelFile
 from .rewrite.rewriting import rewrite
@@ -50,7 +50,7 @@ class OnnxModel:
         model, externals = file.to_proto()
         given = {value.name for value in file.inputs}
         del file
-        gc.collect()  # its graph has circles, and holds the source's copy of the weights
+        release_garbage_of(path)  # its graph has circles, and holds the source's copy of the weights
         if not external_data.fit_inside(model, externals):
             raise ArgumentError(f"{path} has weights past the limit of 2 GiB; use accelerate, and ONNX Runtime itself")
         external_data.take_inside(externals)

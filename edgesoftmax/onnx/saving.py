@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import gc
 import os
 from pathlib import Path
 
 from ..core.errors import ArgumentError
 from ..models.report import Report
 from ..support.files import replacing
+from ..support.memory import release_garbage_of
 from ..support.outputs import ONNX, WEIGHTS, check_outputs, is_standard_output
 from . import external_data
 from .model_file import ModelFile
@@ -22,7 +22,7 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
     report = rewrite(file)
     model, externals = file.to_proto()
     del file
-    gc.collect()  # its graph has circles, and holds the source's copy of the weights
+    release_garbage_of(source)  # its graph has circles, and holds the source's copy of the weights
     if external_data.fit_inside(model, externals):
         external_data.take_inside(externals)
         with replacing(target, ONNX) as written:

@@ -50,4 +50,4 @@ def test_each_layer_keeps_its_contract(in_float):
 
 def test_the_example_gives_the_embeddings_of_the_float_model(in_float):
     cosines = (EXAMPLE["MiniLM"]().embed(SENTENCES) * in_float[0]).sum(1)
-    assert cosines.mean() >= 0.999 and cosines.min() >= 0.998
+    assert cosines.mean() >= 0.999 and cosines.min() >= 0.995

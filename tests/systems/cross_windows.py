@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from edgesoftmax.backends.cpu.library import selected_isa
+from edgesoftmax.backends.cpu.library import selected_isa, supported_isas
 from tests.support.shared import ROOT
 
 from . import builds
@@ -37,9 +37,16 @@ def wine():
 
 
 @pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
+def has_avx512(request):
+    """Where it cannot run, it would only be linked."""
+    return request.config.getoption("full") or "avx512" in supported_isas()
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory, has_avx512):
     folder = tmp_path_factory.mktemp("wheel")
     defines = [f"EDGESOFTMAX_ZIG={TARGET}", "EDGESOFTMAX_WERROR=ON", "EDGESOFTMAX_PROGRAMS=ON"]
+    defines.append(f"EDGESOFTMAX_AVX512={has_avx512}")
     settings = [
         f"-Cbuild-dir={FOLDER}",
         "-Ccmake.toolchain-file=cmake/toolchains/zig.cmake",
@@ -84,9 +91,9 @@ def assert_dlls_are_sound(installed):
         }
 
 
-def test_the_dlls_export_their_interfaces_and_need_only_windows(installed):
+def test_the_dlls_export_their_interfaces_and_need_only_windows(installed, has_avx512):
     assert_dlls_are_sound(installed)
-    assert builds.instruction_sets(installed) == {"scalar", "avx2", "avx512"}
+    assert builds.instruction_sets(installed) == {"scalar", "avx2", *["avx512"] * has_avx512}
 
 
 @pytest.mark.full

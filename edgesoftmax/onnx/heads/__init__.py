@@ -9,12 +9,10 @@ from ...core.errors import ArgumentError
 from ...graph.network import Network, graph_of
 from ...support.extras import import_extra
 from ...support.files import replacing
-from ...support.memory import release_garbage
+from ...support.memory import release_garbage_of
 from ...support.outputs import ONNX
 
 __all__ = ["export_onnx", "import_onnx"]
-
-_LARGE_FILE = 1 << 23  # in bytes; below this, a collection would cost more than it frees
 
 
 def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Network:
@@ -28,8 +26,8 @@ def import_onnx(source: Any, *, inputs: Any = None, outputs: Any = None) -> Netw
     from .importer import import_network
 
     network = import_network(ModelFile.open(source), inputs, outputs)
-    if isinstance(source, (str, os.PathLike)) and os.path.getsize(source) > _LARGE_FILE:
-        release_garbage()  # the file's graph has circles, and holds its own copy of the weights
+    if isinstance(source, (str, os.PathLike)):
+        release_garbage_of(source)  # the file's graph has circles, and holds its own copy of the weights
     return network
 
 
