@@ -18,7 +18,7 @@ from edgesoftmax.descriptors.linear import ACTIVATIONS
 from edgesoftmax.onnx.heads import importer, own_domain, registry  # noqa: F401 - the importer fills the registry
 from tests.formats.onnx_models import load, make_model, node, run_in_onnxruntime
 from tests.graph.networks import assert_close, chain, kinds
-from tests.graph.transformers import WIDTH, encoder, in_pytorch, matrix, normal, parameters, relative_error
+from tests.graph.transformers import WIDTH, encoder, matrix, normal, parameters, relative_error
 from tests.support.tensors import assert_same_bits
 
 W, X = parameters(), normal(2, 9, WIDTH)
@@ -31,6 +31,11 @@ def save(tmp_path):
         return tmp_path / "saved.onnx"
 
     return save
+
+
+def exactly():
+    """The networks' own tests hold this to PyTorch, which the oldest Python goes without."""
+    return es.load(encoder(W), ["reference"]).run(X)["y"]
 
 
 def rows(length):
@@ -54,7 +59,7 @@ def test_an_encoder_loads_back_to_the_same_bits_without_packing(save, backend, m
 def test_onnxruntime_runs_an_encoder(save, optimize):
     path = save(encoder(W))
     onnx.checker.check_model(path, full_check=True)
-    assert relative_error(run_in_onnxruntime(path, {"x": X}, optimize)["y"], in_pytorch(X)) < 0.03
+    assert relative_error(run_in_onnxruntime(path, {"x": X}, optimize)["y"], exactly()) < 1e-5
 
 
 def test_shared_weights_are_stored_once_and_shared_again(save):
@@ -127,7 +132,7 @@ def test_a_release_without_these_layers_refuses_them_or_runs_their_definitions(s
         monkeypatch.delitem(registry.CONVERTERS, (own_domain.DOMAIN, operator))
     with pytest.raises(es.ArgumentError, match="is not supported"):
         es.import_onnx(path)
-    assert relative_error(es.load(path).run(X)["y"], in_pytorch(X)) < 0.03
+    assert relative_error(es.load(path).run(X)["y"], exactly()) < 1e-5
 
 
 @pytest.mark.parametrize(

@@ -78,5 +78,5 @@ def test_armeabi_v7a_runs_under_qemu(core, isa, tmp_path):
         "-fuse-ld=lld",
         *builds.C_FLAGS,
     ]
-    run("clang-19", *flags, ROOT / "native/programs/selftest.c", library, "-lm", "-o", program)
+    run("clang-19", *flags, *ROOT.glob("native/programs/selftest*.c"), library, "-lm", "-o", program)
     builds.assert_selftest_passed(run("qemu-arm", "-cpu", core, program, EDGESOFTMAX_ISA=""), isa)
