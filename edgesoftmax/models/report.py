@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
-Verb = Literal["fused", "replaced", "left"]
+Verb = Literal["fused", "replaced", "left", "taken", "kept"]
+TOO_HARMFUL = "in 8 bits it would take the error past the limit"
 
 
 class Outcome(NamedTuple):
-    """What became of one softmax of a model, and why."""
+    """What became of one node of a model, and why."""
 
     node: str
     detail: str
@@ -26,6 +27,10 @@ class Report:
     """Those that run on our kernels, alone."""
     left: tuple[Outcome, ...]
     """Those that stay with the engine."""
+    taken: tuple[Outcome, ...] = ()
+    """The other layers that were rewritten: linear layers, norms, tables, and attention that is now in 8 bits."""
+    kept: tuple[Outcome, ...] = ()
+    """Layers of those kinds that were not."""
 
     def __str__(self) -> str:
         groups = {"fused": self.fused, "replaced": self.replaced, "left": self.left}

@@ -20,6 +20,7 @@ from ..support.forks import Lock, leak_if_forked
 from ..support.memory import release_garbage_of
 from . import external_data
 from .model_file import ModelFile
+from .rewrite.context import Choices
 from .rewrite.rewriting import rewrite
 from .session import DOMAIN, RUNTIME_ERRORS, describe_runtime, import_runtime, new_session
 
@@ -43,7 +44,7 @@ class OnnxModel:
         threads = as_threads(threads)
         import_runtime()
         file = ModelFile.open(path)
-        explanation = str(rewrite(file)).splitlines() if optimize else []
+        explanation = str(rewrite(file, Choices())).splitlines() if optimize else []
         others = Counter(node.op_type for node in file.graph if node.domain != DOMAIN)
         if others:
             explanation.append("ONNX Runtime runs " + ", ".join(f"{count} {op}" for op, count in others.items()))

@@ -87,7 +87,10 @@ class ModelFile:
         except ValueError as error:
             raise UnreadableModelError("the model has a cycle; it is damaged") from error
 
-    def read(self, constant: ir.TensorProtocol) -> HostArray:
+    def read(self, constant: ir.TensorProtocol, *, counts: bool = True) -> HostArray:
+        """One that the caller does not keep need not count toward the limit."""
+        if type(constant) is ir.Tensor:  # one that we made
+            return constant.numpy()
         tensor = constant.raw if isinstance(constant, ir.serde.TensorProtoTensor) else ir.to_proto(constant)
         dtype, shape = dtype_of(tensor.data_type), tuple(tensor.dims[: MAX_RANK + 1])
         size = math.prod(shape) * dtype.itemsize
@@ -96,7 +99,7 @@ class ModelFile:
                 f"constant {tensor.name!r} claims the shape {shape}; "
                 f"the limits are rank {MAX_RANK}, and {MAX_MODEL_BYTES} bytes of constants in all"
             )
-        self._bytes_left -= size
+        self._bytes_left -= size if counts else 0
         external = locate(tensor, self._path) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
         try:
             if external:

@@ -12,6 +12,7 @@ from ..support.memory import release_garbage_of
 from ..support.outputs import ONNX, WEIGHTS, check_outputs, is_standard_output
 from . import external_data
 from .model_file import ModelFile
+from .rewrite.context import Choices
 from .rewrite.rewriting import rewrite
 
 
@@ -19,7 +20,7 @@ def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str])
     file = ModelFile.open(source)
     originals = {Path(source), *file.data_files()}
     check_outputs([(target, ONNX)], originals)
-    report = rewrite(file)
+    report = rewrite(file, Choices())
     model, externals = file.to_proto()
     del file
     release_garbage_of(source)  # its graph has circles, and holds the source's copy of the weights

@@ -8,7 +8,7 @@ from typing import Any
 from ..core.errors import BackendError, reported
 from ..support.extras import import_extra, library_path
 
-DOMAIN, VERSION = "edgesoftmax.onnxruntime", 2
+DOMAIN, VERSION = "edgesoftmax.onnxruntime", 3
 MAX_RANK = 12  # of a tensor that our attention takes
 RUNTIME_ERRORS = (Exception,)  # its exceptions share no other base
 _FATAL = 4  # a log level: every lesser error also arrives as an exception

@@ -154,7 +154,7 @@ def test_a_damaged_graph_is_rewritten_or_refused(tmp_path):
         else:
             node.attribute.extend(onnx.helper.make_attribute(name, "text") for name in ("perm", "axis", "to"))
         try:
-            rewriting.rewrite(rewriting.ModelFile.open(model))
+            rewriting.rewrite(rewriting.ModelFile.open(model), rewriting.Choices())
         except es.ArgumentError:
             refused += 1
     assert 0 < refused < 300

@@ -62,7 +62,7 @@ X = normal(2, 3, 4)
 @pytest.mark.parametrize(
     "inputs, changes, message",
     [
-        ([X, X, X], {"version": 3}, "use a newer edgesoftmax"),
+        ([X, X, X], {"version": 4}, "use a newer edgesoftmax"),
         ([X, X, X], {"score_high": 2}, "as floats"),
         ([X, X, X], {"product_low": 2.0, "product_high": 1.0}, "low"),
         ([X, X, X], {"score_low": float("nan")}, "low"),

@@ -39,7 +39,7 @@ def test_both_versions_run_in_one_model(tmp_path):
     model.graph.output.add(name=y)
     target, report = accelerated(model, tmp_path)
     assert report.fused and "accelerate the original again" in report.left[0].detail
-    assert [each.version for each in target.opset_import if each.domain] == [2]
+    assert [each.version for each in target.opset_import if each.domain] == [3]
     assert_stored_results(target, "masked")
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ..nodes import input_of, operator_of, with_inner_nodes
 from ..session import DOMAIN, VERSION
-from ..shapes.facts import Facts
+from .context import Context
 
 BYTE_TYPES = (ir.DataType.INT8, ir.DataType.UINT8)
 
@@ -32,13 +32,14 @@ class Steps(NamedTuple):
 class Editor:
     """A new node is part of no graph until `replace` takes it, so a rule may make some and then decline."""
 
-    def __init__(self, graph: ir.Graph, facts: Facts, opset: int, new_names: Iterator[str]) -> None:
-        """`new_names` gives names that the model does not have."""
-        self.graph, self.facts, self.opset, self._new_names = graph, facts, opset, new_names
+    def __init__(self, graph: ir.Graph, context: Context) -> None:
+        self.graph, self.context, self.facts, self.choices = graph, context, context.facts, context.choices
+        self.opset = context.file.opset_of("") or 1
         # For each node that the graph has, at any depth: the one of its own that holds it.
         self._holders = {inner: node for node in graph for inner in with_inner_nodes(node)}
         self._removed: list[ir.Node] = []
-        self._released: set[ir.Value] = set()
+        self.label = ""
+        """That of the node which a rule is being offered."""
 
     def has(self, node: ir.Node | None) -> bool:
         return node is not None and self._holders.get(node) is node
@@ -72,14 +73,18 @@ class Editor:
             return None
         return Steps(ir.DataType(code), scale, int(zero_point))
 
-    def new_node(self, operator: str, inputs: Sequence[Value], attributes: Mapping[str, Any] | None = None) -> ir.Node:
-        name = next(self._new_names)
+    def new_node(
+        self, operator: str, inputs: Sequence[Value], attributes: Mapping[str, Any] | None = None, outputs: int = 1
+    ) -> ir.Node:
+        results = [ir.Value(name=next(self.context.names)) for _ in range(outputs)]
         domain, _, op_type = operator.rpartition(".")
-        return ir.node(op_type, inputs, attributes, domain=domain, name=name, outputs=[ir.Value(name=name)])
+        return ir.node(op_type, inputs, attributes, domain=domain, name=results[0].name, outputs=results)
 
-    def new_own_node(self, operator: str, inputs: Sequence[Value], attributes: Mapping[str, Any]) -> ir.Node:
+    def new_own_node(
+        self, operator: str, inputs: Sequence[Value], attributes: Mapping[str, Any], outputs: int = 1
+    ) -> ir.Node:
         """Quantizers overlook a node's domain, so our names differ from those of every runtime."""
-        return self.new_node(f"{DOMAIN}.Edge{operator}", inputs, {"version": VERSION, **attributes})
+        return self.new_node(f"{DOMAIN}.Edge{operator}", inputs, {"version": VERSION, **attributes}, outputs)
 
     def new_constant(self, value: Any, dtype: str) -> ir.Node:
         return self.new_node("Constant", [], {"value": ir.Tensor(np.array(value, dtype))})
@@ -89,8 +94,46 @@ class Editor:
 
     def unneeded_without(self, old: ir.Node, new: Sequence[ir.Node]) -> set[ir.Node]:
         """`old`, and the nodes that only it needs, and `new` do not."""
-        kept = {value for node in new for value in node.inputs}
-        gone, pending = {old}, _reads(old)
+        return self._unneeded(_reads(old), {old}, {value for node in new for value in node.inputs})
+
+    def replace(self, old: ir.Node, new: Sequence[ir.Node], results: Sequence[Value] | None = None) -> None:
+        """`results` stand for the outputs of `old`, and are by default those of the last of `new`.
+
+        Each is an output of `new`, or else None or left out, for an output that nothing reads.
+        """
+        gone = self.unneeded_without(old, new)
+        self.insert_before(old, new)
+        for before, after in zip(old.outputs, new[-1].outputs if results is None else results):
+            if after is not None:
+                self._take_place(before, after)
+        self._remove(gone)
+
+    def approximate(self, old: ir.Node, new: Sequence[ir.Node]) -> None:
+        """As `replace`, for nodes that compute in 8 bits. A rule first calls `require_int8`."""
+        if self.choices.switched:
+            exact = self.copy_of(old, old.inputs[0])
+            either = self.new_node("Where", [self.context.switch(self.label), new[-1].outputs[0], exact.outputs[0]])
+            new = [*new, exact, either]
+        self.replace(old, new)
+
+    def insert_before(self, place: ir.Node, new: Sequence[ir.Node]) -> None:
+        self.graph.insert_before(place, new)
+        for node in new:
+            self._holders[node] = node
+            self.context.labels.setdefault(node, self.label)
+            self.facts.add_node(node)
+
+    def finish(self) -> None:
+        """Drop the nodes that were replaced, and what only they read. Those of inner graphs may have read from here."""
+        released = self.context.released
+        self._remove(self._unneeded(list(released), set(), ()))
+        self.graph.remove(self._removed)  # all at once, since each call lists the graph's outputs
+        for value in [each for each in released if each.graph in (None, self.graph)]:
+            released.remove(value)
+            if value.is_initializer() and not value.is_graph_input() and self._is_unread(value, ()):
+                del self.graph.initializers[str(value.name)]
+
+    def _unneeded(self, pending: list[ir.Value], gone: set[ir.Node], kept: Collection[Value]) -> set[ir.Node]:
         while pending:
             node = self.producer(pending.pop())
             if node is None or node in gone:
@@ -100,18 +143,16 @@ class Editor:
                 pending += _reads(node)
         return gone
 
-    def replace(self, old: ir.Node, new: Sequence[ir.Node]) -> None:
-        """The last of `new` writes what `old` did."""
-        for node in self.unneeded_without(old, new):
+    def _remove(self, nodes: Collection[ir.Node]) -> None:
+        for node in nodes:
             self._removed.append(node)
-            self._released.update(_reads(node))
+            self.context.released.update(_reads(node))
             for inner in with_inner_nodes(node):
                 self._holders.pop(inner, None)
                 for position in range(len(inner.inputs)):
                     inner.replace_input_with(position, None)
-        self.graph.insert_before(old, new)
-        self._holders.update({node: node for node in new})
-        before, after = old.outputs[0], new[-1].outputs[0]
+
+    def _take_place(self, before: ir.Value, after: ir.Value) -> None:
         self.facts.carry_over(before, after)
         after.name, after.type, after.shape, after.doc_string = (
             before.name,
@@ -129,14 +170,6 @@ class Editor:
                 None if shape is None else ir.Shape([size if isinstance(size, int) else None for size in shape])
             )
         before.replace_all_uses_with(after, replace_graph_outputs=True)
-
-    def finish(self) -> None:
-        """Drop the nodes that were replaced, and the weights that went with them."""
-        self.graph.remove(self._removed)  # all at once, since each call lists the graph's outputs
-        for value in self._released:
-            is_stored = value.is_initializer() and value.graph is self.graph and not value.is_graph_input()
-            if is_stored and self._is_unread(value, ()):
-                del self.graph.initializers[str(value.name)]
 
     def _is_unread(self, value: ir.Value, gone: Collection[ir.Node]) -> bool:
         readers = (self._holders[node] for node, _ in value.uses() if node in self._holders)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 import onnx_ir as ir
 
@@ -13,17 +13,30 @@ from ...models.report import Outcome, Report, Verb, make_report
 from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
-from ..shapes.facts import Facts
-from . import float_softmax, fused_already, quantized_softmax
+from . import float_softmax, fused_already, quantized_products, quantized_softmax
 from .attention import rule as attention
+from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
-from .rule import QLINEAR_SOFTMAX, Declined
+from .rule import QLINEAR_SOFTMAX, Declined, Rule
 
-RULES = (attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)
-"""The first that applies to a node gets it."""
 
-_ANCHORS = {anchor.rpartition(".")[2] for rule in RULES if rule.verb != "left" for anchor in rule.anchors}
+class Stage(NamedTuple):
+    """One pass over the model."""
+
+    rules: tuple[Rule, ...]
+    """The first that applies to a node gets it."""
+    needs_int8: bool = False
+
+
+STAGES = (
+    Stage((quantized_products.RULE,), needs_int8=True),
+    Stage((attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
+)
+
+# A function that has one of these is inlined.
+_SOFTMAX_ANCHORS = {"Softmax", "LogSoftmax", "QLinearSoftmax"}
+_LINEAR_ANCHORS = {"MatMul", "Gemm"}
 # The least and the most inputs of the operators whose inputs the rules read by position.
 _INPUT_COUNTS = {
     **dict.fromkeys(["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape", "Relu"], (1, 1)),
@@ -36,51 +49,68 @@ _INPUT_COUNTS = {
 }
 
 
-def rewrite(file: ModelFile) -> Report:
+def rewrite(file: ModelFile, choices: Choices) -> Report:
     """Changes `file.model`."""
-    model = file.model
+    return _rewrite(file, choices, [stage for stage in STAGES if choices.int8 or not stage.needs_int8])
+
+
+def dequantize_products(file: ModelFile) -> bool:
+    """Makes each dynamically quantized product run in float, and nothing else. Returns whether there was one."""
+    before = sum(1 for node in file.graph.all_nodes() if operator_of(node) in quantized_products.RULE.anchors)
+    if before:
+        _rewrite(file, Choices(int8=True), STAGES[:1])
+    return bool(before)
+
+
+def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Report:
+    model, anchors = file.model, _LINEAR_ANCHORS | _SOFTMAX_ANCHORS if choices.int8 else _SOFTMAX_ANCHORS
     try:
-        names = _new_names(model)
-        if _anchors_in_functions(file):
+        names = new_names(model)
+        if _labels_in_functions(file, anchors):
             inline_functions(file, names)
         _check_nodes(model)
-        outcomes = list(_rewrite_graph(file.graph, Facts(file), file.opset_of("") or 1, names))
+        context = Context(file, choices, names)
+        outcomes = [outcome for stage in stages for outcome in _rewrite_graph(file.graph, context, stage.rules)]
     except ArgumentError:
         raise
     except (TypeError, ValueError, AttributeError, LookupError, RuntimeError, ir.passes.InvariantError) as error:
         raise ArgumentError(f"the model is damaged: {type(error).__name__}: {error}") from error
-    for label in _anchors_in_functions(file):
+    for label in _labels_in_functions(file, _SOFTMAX_ANCHORS):
         outcomes.append(("left", Outcome(label, "it is in a function that cannot be inlined")))
-    report = make_report(outcomes)
-    if report.fused or report.replaced:
+    if any(node.domain == DOMAIN for node in file.graph.all_nodes()):
         model.opset_imports[DOMAIN] = max(file.opset_of(DOMAIN), VERSION)
-    return report
+    return make_report(outcomes)
 
 
-def _rewrite_graph(graph: ir.Graph, facts: Facts, opset: int, names: Iterator[str]) -> Iterator[tuple[Verb, Outcome]]:
+def _rewrite_graph(graph: ir.Graph, context: Context, rules: Sequence[Rule]) -> Iterator[tuple[Verb, Outcome]]:
     for inner in (inner for node in graph for inner in subgraphs_of(node)):
-        yield from _rewrite_graph(inner, facts, opset, names)
-    editor = Editor(graph, facts, opset, names)
+        yield from _rewrite_graph(inner, context, rules)
+    editor = Editor(graph, context)
     for node in list(graph):
-        label = label_of(node)
-        with blaming(f"{node.op_type} node", label):
-            outcome = _offer(editor, node) if editor.has(node) else None
-        if outcome is not None:
-            yield outcome[0], Outcome(label, outcome[1])
+        offered = [rule for rule in rules if operator_of(node) in rule.anchors]
+        if offered and editor.has(node):
+            label = editor.label = context.labels.get(node) or label_of(node)
+            with blaming(f"{node.op_type} node", label):
+                outcome = _offer(editor, node, offered)
+            if outcome is not None:
+                yield outcome[0], Outcome(label, outcome[1])
     editor.finish()
 
 
-def _offer(editor: Editor, node: ir.Node) -> tuple[Verb, str] | None:
+def _offer(editor: Editor, node: ir.Node, rules: Sequence[Rule]) -> tuple[Verb, str] | None:
     """The report has the reason of the first rule that declined, since that would have gained the most."""
-    operator, reason, remark = operator_of(node), "", ""
-    for rule in (rule for rule in RULES if operator in rule.anchors):
+    refusal: tuple[Verb, str] | None = None
+    remark = ""
+    for rule in rules:
         try:
-            if detail := rule.apply(editor, node):
-                return rule.verb, detail + remark
+            detail = rule.apply(editor, node)
         except Declined as declined:
-            reason = reason or str(declined)
+            refusal = refusal or ("kept" if rule.verb == "taken" else "left", str(declined))
             remark = remark or (f"; not fused, since {declined}" if rule.verb == "fused" else "")
-    return ("left", reason) if reason else None
+        else:
+            if detail is not None:
+                return (rule.verb, detail + remark) if detail else None
+    return refusal
 
 
 def _check_nodes(model: ir.Model) -> None:
@@ -95,14 +125,5 @@ def _check_nodes(model: ir.Model) -> None:
             )
 
 
-def _new_names(model: ir.Model) -> Iterator[str]:
-    taken = {value.name for graph in model.graphs() for value in (*graph.inputs, *graph.initializers.values())}
-    for node in model.graph.all_nodes():
-        taken.update([node.name], [value.name for value in node.outputs])
-    stems = {str(name).partition("/")[0] for name in taken}  # an inlined function's names go on after a slash
-    return (name for number in itertools.count() if (name := f"edgesoftmax_{number}") not in stems)
-
-
-def _anchors_in_functions(file: ModelFile) -> list[str]:
-    """Their labels."""
-    return [node.name or "".join(node.output[:1]) for node in nodes_in(file.functions) if node.op_type in _ANCHORS]
+def _labels_in_functions(file: ModelFile, op_types: Collection[str]) -> list[str]:
+    return [node.name or "".join(node.output[:1]) for node in nodes_in(file.functions) if node.op_type in op_types]

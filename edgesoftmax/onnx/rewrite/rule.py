@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...models.report import Verb
+from ...models.report import TOO_HARMFUL, Verb
 from ..nodes import MICROSOFT, attribute_of
 from .editor import Editor
 
@@ -24,7 +24,14 @@ class Rule(NamedTuple):
     verb: Verb
     """What the report says that it did."""
     apply: Callable[[Editor, ir.Node], str | None]
-    """Returns what the new node does, or None if there is nothing like its pattern. Otherwise it raises Declined."""
+    """Returns what the new node does, or "" for a change that is not reported, or None if there is nothing like its
+    pattern. Otherwise it raises Declined."""
+
+
+def require_int8(editor: Editor) -> None:
+    """A rule calls this before it computes its layer in 8 bits."""
+    if editor.label in editor.choices.kept:
+        raise Declined(TOO_HARMFUL)
 
 
 def require_last_axis(editor: Editor, softmax: ir.Node) -> None:

@@ -43,6 +43,8 @@ class Facts:
         self.types: dict[Any, int] = {}
         self.shapes: dict[Any, Shape] = {}
         self.values: dict[Any, HostArray] = {}
+        self.constants: dict[Any, ir.TensorProtocol] = {}
+        """The stored ones, of any size."""
         self._opsets = [helper.make_opsetid(*entry) for entry in file.model.opset_imports.items()]
         file.sort()
         self._add_graph(file.graph)
@@ -63,12 +65,12 @@ class Facts:
             self._add_declared(value, trust_shape=graph is self._file.graph)  # a loop may change its state's shape
         for value in graph.initializers.values():
             if not value.is_graph_input() or self._trusts_defaults:
-                self._add_constant(value, value.const_value)
+                self.add_constant(value, value.const_value)
         for node in graph:
             for inner in subgraphs_of(node):
                 self._add_graph(inner)
             if node.outputs:
-                self._add_node(node)
+                self.add_node(node)
 
     def _add_declared(self, value: ir.Value, trust_shape: bool = True) -> None:
         """What is already known stays, since declarations go stale when a model is edited."""
@@ -83,17 +85,18 @@ class Facts:
         if shape is not None and len(shape) <= MAX_RANK:  # a few nodes can double a rank without end
             self.shapes.setdefault(value, tuple(shape))
 
-    def _add_constant(self, value: ir.Value, tensor: Any) -> None:
+    def add_constant(self, value: ir.Value, tensor: Any) -> None:
         with suppress(ValueError):  # such as a type that NumPy lacks
             self._add(value, tensor.dtype, tensor.shape.dims)
+            self.constants[value] = tensor
             if math.prod(tensor.shape.dims[: MAX_RANK + 1]) <= MAX_ELEMENTS:
                 self.values[value] = self._file.read(tensor)
 
-    def _add_node(self, node: ir.Node) -> None:
+    def add_node(self, node: ir.Node) -> None:
         operator, result = operator_of(node), node.outputs[0]
         if operator == "Constant" and "value" in node.attributes:
             with suppress(ArgumentError):
-                self._add_constant(result, attribute_of(node, "value", "TENSOR"))
+                self.add_constant(result, attribute_of(node, "value", "TENSOR"))
             return
         known = Evaluation(node, [self.values.get(value) for value in node.inputs], self._file)
         with suppress(*_NOT_COMPUTED):

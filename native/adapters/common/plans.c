@@ -28,7 +28,8 @@ static void fill_key(const es_descriptor *d, const es_operand *operands, size_t 
 #define KEEP(field) key->descriptor.field = d->field
   KEEP(op), KEEP(mode), KEEP(length), KEEP(inner), KEEP(beta), KEEP(k), KEEP(threads), KEEP(isa);
   KEEP(has_ignore_index), KEEP(ignore_index), KEEP(value_depth), KEEP(causal);
-  KEEP(mask_keeps_bias), KEEP(allows_zero_beta), KEEP(quotient);
+  KEEP(mask_keeps_bias), KEEP(allows_zero_beta), KEEP(quotient), KEEP(int8), KEEP(activation),
+      KEEP(epsilon);
   for (size_t i = 0; i < count; i++) {
     key->operands[i].role = operands[i].role;
     const es_tensor_info *info = operands[i].info;

@@ -10,7 +10,7 @@
 typedef struct es_operator {
   ort_operator host; /* first, so that the runtime's pointer leads to the rest */
   const char *name;
-  int64_t version; /* of the stored format */
+  int64_t oldest, newest; /* versions of the stored format */
   const es_kind *kind;
 } es_operator;
 
@@ -34,9 +34,10 @@ static const char *read_node(const es_operator *op, ort_api *api, const ort_node
                              es_node *node) {
   node->api = api, node->name = op->name, node->kind = op->kind;
   if (!(node->attributes = calloc(1, op->kind->attributes_size))) return "out of memory";
-  es_source source = {api, from, op->version};
+  es_source source = {api, from, op->oldest};
   es_read_int(&source, "version", &source.version);
-  if (source.version != op->version) return "its version is not known; use a newer edgesoftmax";
+  if (source.version < op->oldest || source.version > op->newest)
+    return "its version is not known; use a newer edgesoftmax";
   return op->kind->read_attributes(&source, node->attributes);
 }
 
@@ -94,12 +95,12 @@ static int one(const ort_operator *op) { return (void)op, 1; }
 
 /* Quantizers know a node by its name and overlook its domain, so they take those of version 1 for
  * their own. */
-static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, &es_attention_kind},
-                                        {CALLBACKS, "EdgeSoftmax", 2, &es_softmax_kind},
-                                        {CALLBACKS, "EdgeLogSoftmax", 2, &es_log_softmax_kind},
-                                        {CALLBACKS, "Attention", 1, &es_attention_kind},
-                                        {CALLBACKS, "Softmax", 1, &es_softmax_kind},
-                                        {CALLBACKS, "LogSoftmax", 1, &es_log_softmax_kind}};
+static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, 3, &es_attention_kind},
+                                        {CALLBACKS, "EdgeSoftmax", 2, 3, &es_softmax_kind},
+                                        {CALLBACKS, "EdgeLogSoftmax", 2, 3, &es_log_softmax_kind},
+                                        {CALLBACKS, "Attention", 1, 1, &es_attention_kind},
+                                        {CALLBACKS, "Softmax", 1, 1, &es_softmax_kind},
+                                        {CALLBACKS, "LogSoftmax", 1, 1, &es_log_softmax_kind}};
 
 /* A domain must outlive its sessions, and nothing tells when they end. So it is never released, at
  * a cost of about 100 bytes for each registration. */
