@@ -28,15 +28,13 @@ static es_features cpu_features(void) { return ES_HAVE_HELIUM ? ES_CPU_HELIUM : 
 
 /* An es_isa is a caller's name for the features that kernels may use. The best is last. */
 static const struct isa {
-  char name[8];
   es_features needs, allows;
-} isas[] = {
-    [ES_ISA_DEFAULT] = {"unknown", 0, 0},
-    [ES_ISA_SCALAR] = {"scalar", 0, 0},
-    [ES_ISA_AVX2] = {"avx2", ES_CPU_AVX2, WITH_AVX2},
-    [ES_ISA_AVX512] = {"avx512", ES_CPU_AVX512, WITH_AVX2 | ES_CPU_AVX512 | ES_CPU_AVX512_VNNI},
-    [ES_ISA_NEON] = {"neon", ES_CPU_NEON, ES_CPU_NEON | ES_CPU_NEON_DOT | ES_CPU_NEON_I8MM},
-    [ES_ISA_HELIUM] = {"helium", ES_CPU_HELIUM, ES_CPU_HELIUM}};
+} isas[] = {[ES_ISA_DEFAULT] = {0, 0},
+            [ES_ISA_SCALAR] = {0, 0},
+            [ES_ISA_AVX2] = {ES_CPU_AVX2, WITH_AVX2},
+            [ES_ISA_AVX512] = {ES_CPU_AVX512, WITH_AVX2 | ES_CPU_AVX512 | ES_CPU_AVX512_VNNI},
+            [ES_ISA_NEON] = {ES_CPU_NEON, ES_CPU_NEON | ES_CPU_NEON_DOT | ES_CPU_NEON_I8MM},
+            [ES_ISA_HELIUM] = {ES_CPU_HELIUM, ES_CPU_HELIUM}};
 
 #define LAST_ISA ((es_isa)(sizeof isas / sizeof *isas - 1))
 
@@ -44,7 +42,12 @@ static bool is_known(es_isa isa) { return isa >= ES_ISA_SCALAR && isa <= LAST_IS
 
 int es_isa_supported(es_isa isa) { return is_known(isa) && !(isas[isa].needs & ~cpu_features()); }
 
-const char *es_isa_name(es_isa isa) { return isas[is_known(isa) ? isa : ES_ISA_DEFAULT].name; }
+/* The names stand apart, so that firmware which shows none does not link them. */
+const char *es_isa_name(es_isa isa) {
+  static const char names[LAST_ISA + 1][8] = {"unknown", "scalar", "avx2",
+                                              "avx512",  "neon",   "helium"};
+  return names[is_known(isa) ? isa : ES_ISA_DEFAULT];
+}
 
 es_status es_isa_default(es_isa *isa) {
   if (!isa) return ES_ERROR_NULL;

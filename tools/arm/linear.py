@@ -30,7 +30,7 @@ CORES = {
 def costs(machine: Machine, runtime: str) -> list[tuple[float, float | None]]:
     """For each of SHAPES."""
     with tempfile.TemporaryDirectory() as folder, _identified(machine):
-        calls = [_write_call(Path(folder, str(shape[0])), runtime, *shape) for shape in SHAPES]
+        calls = [_write_call(Path(folder, str(number)), runtime, *shape) for number, shape in enumerate(SHAPES)]
         profiles = profile_calls(machine, runtime, calls)
     hundreds = np.prod(SHAPES, axis=1) / 100
     return [(count / each, _cycles(machine, log, count / each)) for (count, log), each in zip(profiles, hundreds)]

@@ -3,7 +3,7 @@
  *
  *   FAMILY             the kernel's name
  *   TILE_ROWS          rows that are multiplied together
- *   SHORT_TILES        optionally, the fewer rows that it can do; the default is any number
+ *   SHORT_TILE(rows)   optionally, the rows that it does when only so many are left
  *   GRAIN              a tile has this many bytes of each row in turn
  *   FLIP               128 if it wants the rows unsigned, or else 0
  *   TILE_PANELS(rows)  how many panels it takes at once with so many rows: 1, 2 or 4
@@ -23,8 +23,8 @@
 #include "tile_neon.h"
 #endif
 
-#ifndef SHORT_TILES
-#define SHORT_TILES 1, 2, 3, 4, 5
+#ifndef SHORT_TILE
+#define SHORT_TILE(rows) (rows)
 #endif
 
 static void place_row(const int8_t *bytes, size_t depth, size_t row, int8_t *tiles) {
@@ -68,14 +68,17 @@ INLINE void multiply_tiles(size_t rows, const factors *f, size_t first, size_t e
 /* The last tile may multiply a row too many, whose bytes are stale and whose sums are never used.
  */
 static void multiply(const factors *f, strip_sums *sums) {
-  static const uint8_t sizes[] = {0, SHORT_TILES};
   size_t whole = f->rows / TILE_ROWS * TILE_ROWS;
-  const size_t left = f->rows - whole;
-  if (left > sizes[sizeof sizes - 1]) whole = f->rows;
+  const size_t left = SHORT_TILE(f->rows - whole);
+  if (left == TILE_ROWS) whole = f->rows;
   if (whole) multiply_tiles(TILE_ROWS, f, 0, whole, sums);
-  EACH (i, sizeof sizes - 1)
-    if (sizes[i] < left && left <= sizes[i + 1] && sizes[i + 1] < TILE_ROWS)
-      multiply_tiles(sizes[i + 1], f, whole, f->rows, sums);
+  /* Not a loop, since gcc would unroll that too late to keep the sums in registers. */
+#define SHORT(n)                                                                                   \
+  if (n < TILE_ROWS && n == SHORT_TILE(n) && n == left) multiply_tiles(n, f, whole, f->rows, sums)
+  /* clang-format off */
+  SHORT(1); SHORT(2); SHORT(3); SHORT(4); SHORT(5); SHORT(6); SHORT(8);
+  SHORT(10); SHORT(12); SHORT(14); SHORT(16); SHORT(18); SHORT(20); SHORT(22);
+  /* clang-format on */
 }
 
 static const products own = {TILE_ROWS, place_row, multiply};

@@ -3,7 +3,7 @@
  */
 #define FAMILY "byte_matrices"
 #define TILE_ROWS 24
-#define SHORT_TILES 1, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22
+#define SHORT_TILE(rows) ((rows) == 1 ? 1 : ((rows) + 1) / 2 * 2)
 
 #include "neon_dots.h"
 
