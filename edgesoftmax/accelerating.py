@@ -11,7 +11,9 @@ from .support.extras import import_extra
 from .support.outputs import ONNX, check_outputs
 
 
-def accelerate(source: str | os.PathLike[str], target: str | os.PathLike[str] | None = None) -> Report:
+def accelerate(
+    source: str | os.PathLike[str], target: str | os.PathLike[str] | None = None, *, int8: bool = False
+) -> Report:
     """Write the .onnx model `source` to `target`, with our operators in the place of its attention and softmax.
 
     ONNX Runtime runs the result once it has the library at `onnxruntime_path()`. A .tflite model needs no
@@ -19,12 +21,15 @@ def accelerate(source: str | os.PathLike[str], target: str | os.PathLike[str] | 
     """
     check_paths(source, target)
     if target is None:
+        if int8:
+            raise ArgumentError("int8 applies only to an .onnx file; leave it out")
         from .tflite.decisions import report_on
 
         return report_on(source)
+    from .onnx.rewrite.context import Choices
     from .onnx.saving import rewrite_file
 
-    return rewrite_file(source, target)
+    return rewrite_file(source, target, Choices(int8))
 
 
 def check_paths(source: str | os.PathLike[str], target: str | os.PathLike[str] | None) -> None:

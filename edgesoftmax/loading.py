@@ -24,6 +24,7 @@ def load(
     threads: int = 1,
     inputs: Any = None,
     outputs: Any = None,
+    int8: bool = False,
     optimize: bool = True,
     profile: bool = False,
     mode: str = "accurate",
@@ -33,13 +34,16 @@ def load(
 
     Each layer goes to the first of `backends` that takes it; the default is the cpu backend alone. An ONNX
     model that is no head of ours runs in ONNX Runtime with our operators, unless `optimize` is false.
+    With `int8` its linear layers and attention may compute in 8 bits; a head has none, and loads as it is.
     `inputs` and `outputs` cut a head out of an ONNX model, as in `import_onnx`. `optimize` and
     `profile` apply to networks and ONNX, and `mode` to TFLite. So does `signature`, the key of the one
     that the model's `inputs` and `outputs` are to describe.
     """
     suffix = Path(source).suffix.lower() if isinstance(source, (str, os.PathLike)) else None
     if suffix != ".onnx":
-        _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None)
+        _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None, int8=int8)
+    if int8 and not optimize:
+        raise ArgumentError("int8 rewrites the model, which optimize=False forbids; leave one of them out")
     if suffix == ".tflite":
         _refuse("a network or an .onnx file", optimize=not optimize, profile=profile)
         skipped = _skipped_backends(backends, "a .tflite file")
@@ -56,20 +60,20 @@ def load(
         except ArgumentError as not_a_head:
             if inputs is not None or outputs is not None or profile:
                 raise
-            return _load_whole(source, backends, threads, optimize, not_a_head)
+            return _load_whole(source, backends, not_a_head, threads=threads, optimize=optimize, int8=int8)
     elif not isinstance(source, Network):
         given = f"an object of type {type(source).__name__}" if suffix is None else repr(os.fspath(source))
         raise ArgumentError(f"cannot load {given}; pass a Network, or a path that ends in .onnx or .tflite")
     return NetworkModel(source, backends, threads=threads, optimize=optimize, profile=profile)
 
 
-def _load_whole(path: Any, backends: Sequence[str] | None, threads: int, optimize: bool, not_a_head: Error) -> Model:
+def _load_whole(path: Any, backends: Sequence[str] | None, not_a_head: Error, **options: Any) -> Model:
     """Where ONNX Runtime cannot run the model either, the error gives both reasons."""
     from .onnx.model import OnnxModel
 
     try:
         skipped = _skipped_backends(backends, "a whole ONNX model")
-        return _noting(skipped, OnnxModel(path, threads=threads, optimize=optimize))
+        return _noting(skipped, OnnxModel(path, **options))
     except (ArgumentError, MissingExtraError) as error:
         raise ArgumentError(f"{not_a_head}. Nor does it load whole: {error}") from error
 

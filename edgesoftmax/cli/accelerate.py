@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a sample to time and compare both models on; for several inputs, NAME=FILE each, or one .npz",
     )
+    add("--int8", action="store_true", help="let linear layers and attention compute in 8 bits")
     add("--threads", type=int, default=1, help="for the timing (default: 1)")
     parser.set_defaults(scale=None, zero_point=None, shape=None, input_dtype=None)
 
@@ -51,9 +52,9 @@ def main(args: argparse.Namespace) -> int:
 
     with stderr_discarded():
         baseline = _run_alone(args, threads) if args.input else None  # first, so that a bad sample leaves no target
-        report = accelerate(args.source, args.target)
+        report = accelerate(args.source, args.target, int8=args.int8)
     print(report, flush=True)
-    if not (report.fused or report.replaced):
+    if not (report.fused or report.replaced or report.taken):
         print("Nothing was taken, so there is no gain to time.")
         return 0
     if args.target and not args.input:

@@ -29,7 +29,14 @@ def run_model(args: argparse.Namespace) -> None:
         raise ArgumentError("--axis does not change a model; it only says which axis --top ranks")
     backends = None if args.backend is None else [args.backend]
     with stderr_discarded():
-        model = load(args.source, backends, threads=args.threads, inputs=args.cut_inputs, outputs=args.cut_outputs)
+        model = load(
+            args.source,
+            backends,
+            threads=args.threads,
+            int8=args.int8,
+            inputs=args.cut_inputs,
+            outputs=args.cut_outputs,
+        )
     sources, infos = find_inputs(args.inputs, model)
     if not sources:
         raise ArgumentError(f"give a .npy file for each input after the model; it takes {dict(model.inputs)}")

@@ -40,11 +40,13 @@ class OnnxModel:
     Runs from several threads go side by side. A copy or a pickle holds the rewritten model's bytes.
     """
 
-    def __init__(self, path: str | os.PathLike[str], *, threads: int = 1, optimize: bool = True) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], *, threads: int = 1, optimize: bool = True, int8: bool = False
+    ) -> None:
         threads = as_threads(threads)
         import_runtime()
         file = ModelFile.open(path)
-        explanation = str(rewrite(file, Choices())).splitlines() if optimize else []
+        explanation = str(rewrite(file, Choices(int8))).splitlines() if optimize else []
         others = Counter(node.op_type for node in file.graph if node.domain != DOMAIN)
         if others:
             explanation.append("ONNX Runtime runs " + ", ".join(f"{count} {op}" for op, count in others.items()))

@@ -16,11 +16,11 @@ from .rewrite.context import Choices
 from .rewrite.rewriting import rewrite
 
 
-def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> Report:
+def rewrite_file(source: str | os.PathLike[str], target: str | os.PathLike[str], choices: Choices) -> Report:
     file = ModelFile.open(source)
     originals = {Path(source), *file.data_files()}
     check_outputs([(target, ONNX)], originals)
-    report = rewrite(file, Choices())
+    report = rewrite(file, choices)
     model, externals = file.to_proto()
     del file
     release_garbage_of(source)  # its graph has circles, and holds the source's copy of the weights
