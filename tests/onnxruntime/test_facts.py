@@ -53,7 +53,8 @@ def facts_of(model):
 
 
 def test_each_of_the_runtimes_operators_has_a_case():
-    assert {name for name, _, _ in NODES} == {name.rpartition(".")[2] for name in RESULTS}
+    theirs = [name for name in RESULTS if not name.startswith("edgesoftmax.")]  # ours are tested with their rules
+    assert {name for name, _, _ in NODES} == {name.rpartition(".")[2] for name in theirs}
 
 
 @pytest.mark.parametrize(("name", "inputs", "attributes"), NODES, ids=[name for name, _, _ in NODES])

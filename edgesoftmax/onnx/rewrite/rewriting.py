@@ -14,6 +14,7 @@ from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
 from . import float_softmax, fused_already, quantized_products, quantized_softmax
+from .attention import rounding as attention_in_int8
 from .attention import rule as attention
 from .context import Choices, Context, new_names
 from .editor import Editor
@@ -32,6 +33,7 @@ class Stage(NamedTuple):
 STAGES = (
     Stage((quantized_products.RULE,), needs_int8=True),
     Stage((attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
+    Stage((attention_in_int8.RULE,), needs_int8=True),
 )
 
 # A function that has one of these is inlined.

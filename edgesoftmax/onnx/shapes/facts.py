@@ -105,7 +105,9 @@ class Facts:
             self._ask_onnx(node)
         for position, rule in RESULTS.get(operator, {}).items():
             with suppress(*_NOT_COMPUTED):
-                self._add(node.outputs[position], self.types.get(input_of(node, rule.typed_as)), None)
+                like = rule.typed_as
+                code = like if isinstance(like, ir.DataType) else self.types.get(input_of(node, like))
+                self._add(node.outputs[position], code, None)
                 self._add(node.outputs[position], None, rule.shape(node, list(map(self.shapes.get, node.inputs))))
         if operator == "If":  # its branches may give different shapes
             for branch in subgraphs_of(node):

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from ...graph.sizes import Size
 from ..nodes import MICROSOFT, attribute_of
+from ..session import DOMAIN
 from .evaluation import new_size
 
 Shape = tuple[Size, ...]
@@ -17,8 +18,8 @@ Shapes = Sequence[Any]
 
 
 class Result(NamedTuple):
-    typed_as: int
-    """The input whose type it has."""
+    typed_as: int | ir.DataType
+    """The input whose type it has, or else that type."""
     shape: Callable[[ir.Node, Shapes], Shape] = lambda node, shapes: tuple(shapes[0])
 
 
@@ -67,6 +68,19 @@ def _group_query_attention(node: ir.Node, shapes: Shapes) -> Shape:
     return batch, queries, width // (heads + 2 * shared) * heads if node.inputs[1] is None else width
 
 
+def _our_attention(node: ir.Node, shapes: Shapes) -> Shape:
+    def transposed(name: str, shape: Shape) -> Shape:
+        return tuple(shape[axis] for axis in attribute_of(node, f"{name}_axes", "INTS", range(len(shape))))
+
+    q, k, v = map(transposed, "qkv", shapes)
+    rows = broadcast((*q[:-1], 1), broadcast((*k[:-2], 1, 1), (*v[:-2], 1, 1)))
+    if len(q) > 2 and q[-3] != 1 and rows[-3] != q[-3]:  # query heads that vary may share those of k, or be one
+        rows = (*rows[:-3], new_size(), *rows[-2:])
+    for addend, shape in zip(node.inputs[3:], shapes[3:]):
+        rows = rows if addend is None else broadcast(rows, shape)
+    return transposed("y", (*rows[:-1], v[-1]))
+
+
 _LIKE_INPUT = Result(0)
 _ELEMENTWISE = "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding QLinearSoftmax QLinearSigmoid QLinearLeakyRelu"
 _MICROSOFT: dict[str, dict[int, Result]] = {
@@ -91,6 +105,8 @@ _MICROSOFT: dict[str, dict[int, Result]] = {
 
 RESULTS: dict[str, dict[int, Result]] = {
     **{f"{MICROSOFT}.{name}": results for name, results in _MICROSOFT.items()},
+    **{f"{DOMAIN}.{age}Attention": {0: Result(ir.DataType.FLOAT, _our_attention)} for age in ("Edge", "")},
+    **{f"{DOMAIN}.{age}{name}": {0: _LIKE_INPUT} for age in ("Edge", "") for name in ("Softmax", "LogSoftmax")},
     # It puts these two in the standard domain, the first before that had one.
     "LayerNormalization": {0: Result(1)},
     "SimplifiedLayerNormalization": {0: Result(1)},

@@ -92,6 +92,7 @@ const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads) {
       .beta = chain->beta,
       .threads = threads,
       .allows_zero_beta = 1,
+      .int8 = chain->int8,
       .rules = chain->rules.size ? &chain->rules : NULL,
       .mask_keeps_bias = chain->operands[ES_CHAIN_MASK].info.type != 0};
   es_operand operands[ES_CHAIN_OPERANDS];

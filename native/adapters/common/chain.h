@@ -20,6 +20,7 @@ typedef struct es_chain {
   es_strided operands[ES_CHAIN_OPERANDS];
   double beta;
   es_chain_rules rules;
+  bool int8; /* whether floats may be computed in 8 bits */
   es_borrowed_plan borrowed;
   void *owned[ES_CHAIN_OPERANDS]; /* each operand's data, where it is on the heap */
 } es_chain;
@@ -33,7 +34,8 @@ const char *es_chain_gather(es_chain *chain, size_t operand);
 /* The result's shape. The inputs broadcast as in matrix products, and key heads may be shared. */
 const char *es_chain_result_shape(const es_chain *chain, es_shape *shape);
 
-/* Needs only the types, the depths, beta and the rules. A bias that has data must be in C order. */
+/* Needs only the types, the depths, beta, the rules and `int8`. A bias that has data must be in
+ * C order. */
 const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads);
 
 /* Gives every operand the result's rank, which is at least 3, and its leading axes. Inputs whose

@@ -3,13 +3,16 @@
 #include "adapters/common/chain.h"
 #include "node.h"
 
-#define TASK_QUERIES 192 /* as many as the kernels take through the keys at once */
-#define TILE_QUERIES 48  /* which fill the vectors of any CPU */
+/* As many as the kernels take through the keys at once. They take twice as many if they round,
+ * since each task rounds all the keys. */
+#define TASK_QUERIES 192
+#define TILE_QUERIES 48 /* which fill the vectors of any CPU */
 #define PRODUCTS_WORTH_SHARING (1u << 17)
 
 typedef struct attributes {
   float beta;
   es_chain_rules rules; /* zeros in version 1, which has none */
+  int64_t int8;
   es_tensor_attributes of[ES_CHAIN_OPERANDS];
 } attributes;
 
@@ -38,7 +41,12 @@ static const char *read_attributes(const es_source *source, void *into) {
   const char *failure = es_read_beta(source, &a->beta);
   for (size_t i = 0; !failure && i < ES_CHAIN_OPERANDS; i++)
     if (names[i]) failure = es_read_tensor_attributes(source, names[i], &a->of[i]);
-  return failure || source->version == 1 ? failure : read_rules(source, &a->rules);
+  if (failure || source->version == 1) return failure;
+  if (source->version >= 3) {
+    if (es_read_float(source, "int8", &(float){0})) return "it needs the attribute int8 as an int";
+    es_read_int(source, "int8", &a->int8);
+  }
+  return read_rules(source, &a->rules);
 }
 
 typedef struct job {
@@ -79,7 +87,7 @@ static const char *run_aligned(es_node_call *call, const es_chain *chain) {
            .key_heads = es_product(k, k->rank - 2),
            .sharing = es_size_from_end(q, 3) / es_size_from_end(k, 3),
            .queries = es_size_from_end(q, 2)};
-  const size_t tasks = divide_up(j.queries * j.sharing, TASK_QUERIES);
+  const size_t tasks = divide_up(j.queries * j.sharing, TASK_QUERIES * (chain->int8 ? 2 : 1));
   j.task_queries = divide_up(j.queries, tasks * TILE_QUERIES) * TILE_QUERIES;
   j.head_tasks = divide_up(j.queries, j.task_queries);
   const bool share =
@@ -107,7 +115,7 @@ static const char *run_chain(es_node_call *call, es_chain *chain) {
 
 static const char *run(es_node_call *call) {
   const attributes *a = call->node->attributes;
-  es_chain chain = {.beta = a->beta, .rules = a->rules};
+  es_chain chain = {.beta = a->beta, .rules = a->rules, .int8 = a->int8 != 0};
   const char *failure = run_chain(call, &chain);
   es_chain_release(&chain);
   return failure;
