@@ -19,6 +19,8 @@ from .attention import rule as attention
 from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
+from .norms import operators as norm_operators
+from .norms import written_out as written_norms
 from .rule import QLINEAR_SOFTMAX, Declined, Rule
 
 
@@ -34,6 +36,7 @@ STAGES = (
     Stage((quantized_products.RULE,), needs_int8=True),
     Stage((attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
     Stage((attention_in_int8.RULE,), needs_int8=True),
+    Stage((norm_operators.RULE, written_norms.RULE)),
 )
 
 # A function that has one of these is inlined.

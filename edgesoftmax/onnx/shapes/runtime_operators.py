@@ -107,6 +107,7 @@ RESULTS: dict[str, dict[int, Result]] = {
     **{f"{MICROSOFT}.{name}": results for name, results in _MICROSOFT.items()},
     **{f"{DOMAIN}.{age}Attention": {0: Result(ir.DataType.FLOAT, _our_attention)} for age in ("Edge", "")},
     **{f"{DOMAIN}.{age}{name}": {0: _LIKE_INPUT} for age in ("Edge", "") for name in ("Softmax", "LogSoftmax")},
+    **{f"{DOMAIN}.Edge{name}": {0: _LIKE_INPUT} for name in ("LayerNorm", "RmsNorm")},
     # It puts these two in the standard domain, the first before that had one.
     "LayerNormalization": {0: Result(1)},
     "SimplifiedLayerNormalization": {0: Result(1)},

@@ -57,6 +57,7 @@ struct es_kind {
 };
 
 extern const es_kind es_attention_kind, es_softmax_kind, es_log_softmax_kind;
+extern const es_kind es_layer_norm_kind, es_rms_norm_kind;
 
 /* ---- attributes.c ---- */
 
@@ -90,6 +91,16 @@ const char *es_make_output(es_node_call *call, size_t index, const es_tensor_att
  * rank. */
 const char *es_read_matrices(es_node_call *call, const es_tensor_attributes attributes[2],
                              es_strided matrices[2]);
+
+/* ---- rows.c ---- */
+
+/* For a tensor in C order, which must outlive the result. */
+es_operand es_operand_of(es_role role, const es_strided *t);
+
+/* Runs an operation on each row of the matrix `x`, which gives the descriptor its sizes. The input
+ * and the output have its shape and type, and all rows share any other operand. */
+const char *es_run_rows(es_node_call *call, es_descriptor descriptor, const es_strided *x,
+                        const es_operand *operands, size_t count);
 
 /* ---- tasks.c ---- */
 

@@ -1,0 +1,1 @@
+"""Layer norms and RMS norms, in the forms that models give them."""
