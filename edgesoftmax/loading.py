@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from .core.arguments import as_flag
 from .core.errors import ArgumentError, Error, MissingExtraError, SizeLimitError, UnreadableModelError
 from .core.tensor_info import TensorInfo
 from .graph.model import NetworkModel
@@ -39,6 +40,7 @@ def load(
     `profile` apply to networks and ONNX, and `mode` to TFLite. So does `signature`, the key of the one
     that the model's `inputs` and `outputs` are to describe.
     """
+    int8 = as_flag(int8, "int8")
     suffix = Path(source).suffix.lower() if isinstance(source, (str, os.PathLike)) else None
     if suffix != ".onnx":
         _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None, int8=int8)
@@ -73,7 +75,7 @@ def _load_whole(path: Any, backends: Sequence[str] | None, not_a_head: Error, **
 
     try:
         skipped = _skipped_backends(backends, "a whole ONNX model")
-        return _noting(skipped, OnnxModel(path, **options))
+        return _noting(skipped, OnnxModel.open(path, **options))
     except (ArgumentError, MissingExtraError) as error:
         raise ArgumentError(f"{not_a_head}. Nor does it load whole: {error}") from error
 

@@ -24,6 +24,12 @@ def as_int(value: Any, argument: str) -> int:
     raise ArgumentError(f"{argument} must be an integer, not {value!r}")
 
 
+def as_flag(value: Any, argument: str) -> bool:
+    if not isinstance(value, (bool, np.bool_)):
+        raise ArgumentError(f"{argument} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def as_axis(axis: Any, rank: int, argument: str = "axis") -> int:
     """One axis, counted from the front."""
     index = as_int(axis, argument)

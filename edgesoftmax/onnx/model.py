@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import weakref
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple, NoReturn
 
@@ -13,20 +14,30 @@ import numpy as np
 import onnx
 
 from ..core.arguments import as_threads
+from ..core.arrays import HostArray
 from ..core.errors import ArgumentError, BackendError, reported
 from ..core.tensor_info import TensorInfo
 from ..models.inputs import as_input, name_inputs
 from ..support.forks import Lock, leak_if_forked
-from ..support.memory import release_garbage_of
+from ..support.outputs import FileName
 from . import external_data
-from .model_file import ModelFile
+from .draft import Draft, draft_of
+from .dtypes import dtype_of
 from .rewrite.context import Choices
 from .rewrite.rewriting import rewrite
 from .session import DOMAIN, RUNTIME_ERRORS, describe_runtime, import_runtime, new_session
+from .shelf import bodies_of
+
+_ARRAY_TYPES = [getattr(onnx.TensorProto, name) for name in ("FLOAT", "FLOAT16", "DOUBLE", "INT8", "UINT8")]
+_LEAST_ELEMENTS = 1024  # the runtime infers shapes from smaller constants before it takes arrays for them
 
 
 class _Loaded(NamedTuple):
     content: bytes
+    weights: dict[str, HostArray]
+    """The large ones, which `content` has as external data."""
+    borrowed: list[str]
+    """Those that the session uses where they lie."""
     path: str
     threads: int
     inputs: dict[str, TensorInfo | np.dtype[Any]]
@@ -35,30 +46,27 @@ class _Loaded(NamedTuple):
 
 
 class OnnxModel:
-    """A `Model` whose attention and softmax run on our kernels, and all else on ONNX Runtime's.
+    """A `Model` whose rewritten layers run on our kernels, and all else on ONNX Runtime's.
 
     Runs from several threads go side by side. A copy or a pickle holds the rewritten model's bytes.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], *, threads: int = 1, optimize: bool = True, int8: bool = False
-    ) -> None:
+    def __init__(self, draft: Draft, threads: int, explanation: Sequence[str] = ()) -> None:
+        """`draft` can still be saved afterwards."""
+        weights, borrowed = _take_weights(draft)
+        graph = draft.model.graph
+        others = Counter(node.op_type for node in graph.node if node.domain != DOMAIN)
+        counts = ", ".join(f"{count} {op}" for op, count in others.items())
+        lines = [*explanation, *([f"ONNX Runtime runs {counts}"] if others else [])]
+        content = draft.model.SerializeToString()
+        self.__setstate__(_Loaded(content, weights, borrowed, draft.source, threads, _declared_inputs(graph), lines))
+
+    @classmethod
+    def open(cls, path: FileName, *, threads: int = 1, optimize: bool = True, int8: bool = False) -> OnnxModel:
         threads = as_threads(threads)
         import_runtime()
-        file = ModelFile.open(path)
-        explanation = str(rewrite(file, Choices(int8))).splitlines() if optimize else []
-        others = Counter(node.op_type for node in file.graph if node.domain != DOMAIN)
-        if others:
-            explanation.append("ONNX Runtime runs " + ", ".join(f"{count} {op}" for op, count in others.items()))
-        model, externals = file.to_proto()
-        given = {value.name for value in file.inputs}
-        del file
-        release_garbage_of(path)  # its graph has circles, and holds the source's copy of the weights
-        if not external_data.fit_inside(model, externals):
-            raise ArgumentError(f"{path} has weights past the limit of 2 GiB; use accelerate, and ONNX Runtime itself")
-        external_data.take_inside(externals)
-        inputs = {value.name: _declared(value) for value in model.graph.input if value.name in given}
-        self.__setstate__(_Loaded(model.SerializeToString(), os.fspath(path), threads, inputs, explanation))
+        draft, lines = draft_of(path, lambda file: rewrite(file, Choices(int8)).list_layers() if optimize else [])
+        return cls(draft, threads, lines)
 
     def __getstate__(self) -> _Loaded:
         return self._loaded
@@ -69,9 +77,7 @@ class OnnxModel:
             ArgumentError, f"{loaded.path} is not a model that {describe_runtime()} can load", RUNTIME_ERRORS
         ):
             self._start()
-        self._inputs = {
-            name: TensorInfo((), each) if isinstance(each, np.dtype) else each for name, each in loaded.inputs.items()
-        }
+        self._inputs = _with_ranks(loaded.inputs)
         self._outputs = {each.name: _info_of(each) for each in self._session.get_outputs()}
 
     @property
@@ -103,8 +109,52 @@ class OnnxModel:
         raise ArgumentError("a model in ONNX Runtime keeps no times; profile applies to networks and ONNX heads")
 
     def _start(self) -> None:
-        self._session, self._process = new_session(self._loaded.content, self._loaded.threads), os.getpid()
+        loaded = self._loaded
+        self._session = new_session(loaded.content, loaded.threads, loaded.weights, loaded.borrowed)
+        self._process = os.getpid()
         weakref.finalize(self, leak_if_forked, self._session, self._process)
+
+
+def inputs_of(path: FileName) -> dict[str, TensorInfo]:
+    """As a loaded model would give them, but at little cost."""
+    return _with_ranks(_declared_inputs(draft_of(path, lambda file: None)[0].model.graph))
+
+
+def _take_weights(draft: Draft) -> tuple[dict[str, HostArray], list[str]]:
+    """The large ones as arrays, and the names of those that a session may borrow. All others go inside the model.
+
+    The runtime refuses an array that no node reads. Its optimizers may change a weight under its old name, so it may
+    borrow only those whose readers they leave alone.
+    """
+    graph = draft.model.graph
+    readers = defaultdict(list)
+    for node in (node for body in bodies_of(graph) for node in body.node):
+        for name in node.input:
+            readers[name].append(node)
+    large = [
+        tensor
+        for tensor in graph.initializer
+        if tensor.name in readers and tensor.data_type in _ARRAY_TYPES and math.prod(tensor.dims) > _LEAST_ELEMENTS
+    ]
+    outside, inside = external_data.split(draft.externals, large)
+    if not external_data.fit_inside(draft.model, inside):
+        raise ArgumentError(f"{draft.source} has too many weights for a model in memory; use ONNX Runtime itself")
+    external_data.take_inside(inside)
+    weights = {
+        name: np.frombuffer(each.read(), dtype_of(each.tensor.data_type)).reshape(each.tensor.dims)
+        for name, each in outside.items()
+    }
+    borrowed = [name for name in weights if all(n.domain == DOMAIN or n.op_type == "Gather" for n in readers[name])]
+    return weights, borrowed
+
+
+def _declared_inputs(graph: onnx.GraphProto) -> dict[str, TensorInfo | np.dtype[Any]]:
+    stored = {each.name for each in graph.initializer} | {each.values.name for each in graph.sparse_initializer}
+    return {value.name: _declared(value) for value in graph.input if value.name not in stored}
+
+
+def _with_ranks(inputs: Mapping[str, TensorInfo | np.dtype[Any]]) -> dict[str, TensorInfo]:
+    return {name: TensorInfo((), each) if isinstance(each, np.dtype) else each for name, each in inputs.items()}
 
 
 def _declared(value: onnx.ValueInfoProto) -> TensorInfo | np.dtype[Any]:

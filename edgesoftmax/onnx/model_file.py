@@ -18,11 +18,13 @@ from onnx import numpy_helper
 from ..core.arguments import MAX_RANK
 from ..core.arrays import HostArray
 from ..core.errors import ArgumentError, UnreadableModelError
+from . import external_data
 from .dtypes import dtype_of
-from .external_data import MAX_MODEL_BYTES, External, find_externals, locate
+from .external_data import MAX_MODEL_BYTES, MEMORY, External, find_externals, locate
 from .nodes import is_defined
 from .shelf import Shelf
 from .tidying import tidy
+from .wire import read_model
 
 MAX_NODES = 1_000_000
 PRODUCER = "edgesoftmax"
@@ -70,7 +72,7 @@ class ModelFile:
                     f"{path} has {size} bytes; the limit is {MAX_MODEL_BYTES}, so use external data"
                 )
             with path.open("rb") as file:
-                return cls(onnx.ModelProto.FromString(file.read(size)), path)
+                return cls(read_model(file, size), path)
         except OSError as error:
             raise UnreadableModelError(f"cannot read {path}: {error.strerror}") from error
         except (DecodeError, UnicodeDecodeError) as error:
@@ -103,8 +105,7 @@ class ModelFile:
         external = locate(tensor, self._path) if tensor.data_location == onnx.TensorProto.EXTERNAL else None
         try:
             if external:
-                content = external.read()
-                tensor = onnx.TensorProto(name=tensor.name, dims=shape, data_type=tensor.data_type, raw_data=content)
+                return np.frombuffer(external.read(), dtype).reshape(shape)
             return np.asarray(numpy_helper.to_array(tensor))
         except (ValueError, TypeError, OSError, RuntimeError) as error:
             raise UnreadableModelError(f"constant {tensor.name!r} of shape {shape} cannot be read: {error}") from error
@@ -112,10 +113,17 @@ class ModelFile:
     def data_files(self) -> set[Path]:
         """Those that hold the source's external data."""
         parts = self._source, onnx.ModelProto(functions=self.functions)
-        return {each.path for part in parts for each in find_externals(part, self._path)}
+        places = [each.place for part in parts for each in find_externals(part, self._path)]
+        return {place for place in places if isinstance(place, Path) and place != self._path}
 
     def to_proto(self) -> tuple[onnx.ModelProto, list[External]]:
-        """The model as it stands, and where its external data still lies."""
+        """The model as it stands, and where its external data still lies. Nothing may use this file afterwards."""
+        arrays = {}
+        for name, value in self.graph.initializers.items():
+            made = value.const_value
+            if type(made) is ir.Tensor and made.nbytes >= external_data.LARGE_BYTES:
+                arrays[name] = made.numpy()
+                value.const_value = ir.ExternalTensor(MEMORY, 0, made.nbytes, made.dtype, shape=made.shape, name=name)
         for value in (value for graph in self.model.graphs() for value in graph.initializers.values()):
             if not value.is_graph_input() and not value.is_graph_output():
                 value.type = value.shape = None  # a declaration would go stale when a quantizer transposes the weight
@@ -125,7 +133,7 @@ class ModelFile:
             raise UnreadableModelError(f"the model is damaged: {_first_cause(error)}") from error
         proto.functions.extend(self.functions)
         self._shelf.put_back(proto)
-        return proto, find_externals(proto, self._path)
+        return proto, find_externals(proto, self._path, arrays)
 
 
 def require_defined(value: ir.Value) -> None:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from types import ModuleType
 from typing import Any
 
+from ..core.arrays import HostArray
 from ..core.errors import BackendError, reported
 from ..support.extras import import_extra, library_path
 
@@ -27,12 +29,24 @@ def describe_runtime() -> str:
     return f"ONNX Runtime {import_runtime().__version__}"
 
 
-def new_session(model: bytes | str, threads: int) -> Any:
-    """A session of the model's bytes or path, on the CPU. Its threads rest between runs."""
+def new_session(
+    model: bytes | str, threads: int, weights: Mapping[str, HostArray] | None = None, borrowed: Collection[str] = ()
+) -> Any:
+    """A session of the model's bytes or path, on the CPU. Its threads rest between runs.
+
+    `weights` stand for external data. The session copies them, but for the `borrowed` ones.
+    """
     runtime = import_runtime()
     options = runtime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, _FATAL
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    values = {name: runtime.OrtValue.ortvalue_from_numpy(array) for name, array in (weights or {}).items()}
+    if values:
+        options.add_external_initializers(list(values), list(values.values()))
+    for name in borrowed:
+        options.add_initializer(name, values[name])
     with reported(BackendError, "our operators did not load", RUNTIME_ERRORS):
         options.register_custom_ops_library(onnxruntime_path())
-    return runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    session = runtime.InferenceSession(model, options, providers=["CPUExecutionProvider"], enable_fallback=False)
+    session.edgesoftmax_weights = values  # its options only point to them
+    return session

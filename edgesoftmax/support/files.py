@@ -14,6 +14,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NoReturn
 
+from ..core.errors import ArgumentError
 from .outputs import FileName, Kind, check_outputs, is_standard_output, is_stream
 
 _drafts: set[Path] = set()
@@ -26,6 +27,31 @@ def replacing(path: FileName, kind: Kind) -> Iterator[BinaryIO]:
     check_outputs([(path, kind)])
     with naming_errors(path), _open_stream(path) if is_stream(Path(path)) else _drafting(path) as file:
         yield file
+
+
+@contextmanager
+def replacing_folder(path: FileName) -> Iterator[Path]:
+    """An empty folder that takes the place of `path`, and of all in it, once the block ends without an error."""
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(errno.ENOENT, f"there is no folder {Path(path).parent}", os.fspath(path))
+    if target.is_dir() and (os.path.ismount(target) or Path.cwd().is_relative_to(target)):
+        raise ArgumentError(f"{path} is in use, and cannot be replaced as a whole; name a new folder inside it")
+    with _draft_beside(target) as draft, _draft_beside(target) as old:
+        try:
+            draft.mkdir()
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+                target.rename(old)
+            draft.rename(target)
+        except OSError as error:
+            if isinstance(error.filename, (str, Path)):
+                error.filename = str(error.filename).replace(str(draft), os.fspath(path))
+            raise
+        finally:
+            if old.exists() and not target.exists():
+                old.rename(target)
 
 
 @contextmanager
@@ -131,5 +157,5 @@ def _remove_drafts_and_exit(number: int, _frame: object) -> NoReturn:
 
 def _remove(draft: Path) -> None:
     with suppress(OSError):  # it is gone, or was never made and the first error says why
-        draft.unlink()
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink()
     _drafts.discard(draft)

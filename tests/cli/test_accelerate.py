@@ -11,8 +11,9 @@ import onnx
 import pytest
 
 import edgesoftmax as es
-from edgesoftmax.cli import accelerate, comparing
-from edgesoftmax.cli.comparing import Times, describe_differences, time_in_turns
+from edgesoftmax.accelerating import checking
+from edgesoftmax.models import timing
+from edgesoftmax.models.timing import Times, time_in_turns
 from tests.onnxruntime.support import Builder, qkv, run
 from tests.support.contract import assert_contract
 from tests.tflite import files
@@ -21,7 +22,7 @@ from tests.tflite.chains import block
 
 @pytest.fixture(autouse=True)
 def briefly(monkeypatch):
-    monkeypatch.setattr(accelerate, "_SECONDS", 0)
+    monkeypatch.setattr(checking, "SECONDS", 0)
 
 
 @pytest.fixture
@@ -36,9 +37,10 @@ def expected(terminal):
 
 
 def test_it_reports_and_the_target_runs(terminal, expected):
-    assert terminal.succeeds("accelerate model.onnx fast.onnx").splitlines()[:2] == [
-        "fused Softmax1: float32 attention",
-        "1 fused, 0 replaced, 0 left",
+    assert terminal.succeeds("accelerate model.onnx fast.onnx").splitlines()[:3] == [
+        "Nothing was checked, since no sample was given.",
+        "",
+        "fused      1 × float32 attention",
     ]
     for name in "model.onnx", "fast.onnx":
         terminal.succeeds(f"run {name} sample.npz -o y.npy")
@@ -47,9 +49,12 @@ def test_it_reports_and_the_target_runs(terminal, expected):
 
 @pytest.mark.parametrize("words", ["-i sample.npz", " ".join(f"-i input{i}=sample.npz:input{i}" for i in range(3))])
 def test_with_a_sample_it_times_and_compares(terminal, expected, words):
-    *_, timing, difference = terminal.succeeds(f"accelerate model.onnx fast.onnx {words} --threads 2").splitlines()
-    assert re.fullmatch(r"threads=2: .* ms before, .* ms after: .*; the rounds spread from \S+ to \S+", timing)
-    assert float(re.fullmatch(r"output 'MatMul2': differs by at most (\S+), in values up to \S+", difference)[1]) < 1e-5
+    verdict, times, _, output, *_ = terminal.succeeds(
+        f"accelerate model.onnx fast.onnx {words} --threads 2"
+    ).splitlines()
+    assert re.fullmatch(r"  threads=2: .* ms before, .* ms after; the rounds spread from \S+ to \S+", times)
+    assert float(re.fullmatch(r".*, with an error of (\S+) on 1 sample \(the limit is 0.1\)\.", verdict)[1]) < 1e-5
+    assert output.split()[::2] == ["MatMul2", "1.0000"] and output.endswith("100%")
 
 
 def test_a_bad_sample_or_target_writes_nothing(terminal, expected):
@@ -67,9 +72,9 @@ def test_a_tflite_model_is_only_reported_and_timed(terminal, dtype):
     m, y = block(dtype)
     Path("model.tflite").write_bytes(m.serialize(y))
     np.save("x.npy", np.ones((1, 20, 16), "f"))
-    printed = terminal.succeeds("accelerate model.tflite")
-    assert printed.startswith("fused node 9: one attention runs nodes 1, 2") and "made-up input" in printed
-    assert "output 'tensor" in terminal.succeeds("accelerate model.tflite -i x.npy")
+    printed = terminal.succeeds("accelerate model.tflite --verbose")
+    assert "fused node 9: one attention runs nodes 1, 2" in printed and "made-up input" in printed
+    assert "with an error of" in terminal.succeeds("accelerate model.tflite -i x.npy")
     assert "no rewriting" in terminal.refuses("accelerate model.tflite fast.tflite")
 
 
@@ -85,7 +90,7 @@ def test_a_sample_in_the_place_of_the_target_gets_the_right_command(terminal, ex
 
 
 def test_a_model_in_which_nothing_is_taken_is_not_timed(terminal, monkeypatch):
-    monkeypatch.delattr(accelerate, "time_in_turns")
+    monkeypatch.delattr(checking, "time_in_turns")
     b = Builder()
     q, k, _ = qkv(b)
     onnx.save(b.model(b.MatMul(q, k)), "model.onnx")
@@ -93,7 +98,7 @@ def test_a_model_in_which_nothing_is_taken_is_not_timed(terminal, monkeypatch):
     graphs = files.subgraphs(1)
     Path("model.tflite").write_bytes(files.serialize(graphs, [[graphs[0].input(es.TensorInfo((2,), "float32"))]], []))
     for words in "model.onnx fast.onnx", "model.onnx fast.onnx -i sample.npz", "model.tflite":
-        assert terminal.succeeds(f"accelerate {words}").endswith("Nothing was taken, so there is no gain to time.\n")
+        assert terminal.succeeds(f"accelerate {words}").startswith("Nothing was taken, so there is no gain to time.\n")
 
 
 def test_an_npz_may_hold_the_names_of_a_signature(terminal):
@@ -110,14 +115,14 @@ def test_an_npz_may_hold_the_names_of_a_signature(terminal):
     terminal.succeeds("run m.tflite sample.npz -o p=p.npy -o q=q.npy")
     assert_contract(np.load("p.npy"), x, "softmax")
     assert_contract(np.load("q.npy"), -x, "log_softmax")
-    assert "output 'q'" in terminal.succeeds("accelerate m.tflite -i sample.npz")
+    assert "\n  q  " in terminal.succeeds("accelerate m.tflite -i sample.npz")
     assert "holds the arrays 'args_0', 'y', but the model takes" in terminal.refuses("run m.tflite other.npz")
 
 
 def compare_on_a_clock(monkeypatch, cost, seconds):
     """`cost` gives the seconds of a run, from its model (0 before, 1 after) and the count of runs so far."""
     clock = SimpleNamespace(now=0.0, runs=0, perf_counter=lambda: clock.now)
-    monkeypatch.setattr(comparing, "time", clock)
+    monkeypatch.setattr(timing, "time", clock)
 
     def run(model):
         clock.now += cost(model, clock.runs)
@@ -137,10 +142,10 @@ def test_a_model_gains_nothing_on_itself_on_a_busy_machine(monkeypatch, seconds)
     }
     for name, cost in machines.items():
         for _ in range(20):
-            assert "after: no gain" in compare_on_a_clock(monkeypatch, cost, seconds), name
+            assert compare_on_a_clock(monkeypatch, cost, seconds).startswith("no gain"), name
 
 
-@pytest.mark.parametrize(("after", "verdict"), [(0.8, "after: 1.25 times as fast"), (1.5, "but 1.50 times as slow")])
+@pytest.mark.parametrize(("after", "verdict"), [(0.8, "1.25 times as fast"), (1.5, "but 1.50 times as slow")])
 def test_a_difference_beyond_the_spread_is_reported(monkeypatch, after, verdict):
     def cost(model, runs):
         return (1, after)[model] * (3 if runs % 23 == 0 else 1)
@@ -150,18 +155,5 @@ def test_a_difference_beyond_the_spread_is_reported(monkeypatch, after, verdict)
 
 def test_the_wording_of_a_comparison():
     spread = "; the rounds spread from 1.01 to 2.10"
-    assert str(Times(0.2, 0.1, 2, (1.01, 2.1))) == f"200 ms before, 100 ms after: 2.00 times as fast{spread}"
-    assert str(Times(0.1, 0.1, 1.01, (1.01, 2.1))).endswith(f"after: no gain{spread}")
-    before = {
-        "a": np.float32([1, np.nan]),
-        "b": np.float32([1, np.nan]),
-        "c": np.int64([1, 2]),
-        "d": np.float32([1, 4]),
-    }
-    after = {**before, "b": np.float32([1, 0]), "c": np.int64([1, 3]), "d": np.float32([1.5, 4])}
-    assert [line.partition(": ")[2] for line in describe_differences(before, after)] == [
-        "the same",
-        "1 of 2 elements differ",
-        "1 of 2 elements differ",
-        "differs by at most 0.5, in values up to 4",
-    ]
+    assert str(Times(0.2, 0.1, 2, (1.01, 2.1))) == f"2.00 times as fast; 200 ms before, 100 ms after{spread}"
+    assert str(Times(0.1, 0.1, 1.01, (1.01, 2.1))).startswith("no gain; ")

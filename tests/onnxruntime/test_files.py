@@ -86,7 +86,7 @@ def test_a_model_with_nothing_to_fuse_is_written_all_the_same(tmp_path):
     b = Builder()
     model = b.model(b.Relu(b.input(normal(3))))
     target, report = accelerated(model, tmp_path)
-    assert (target, str(report)) == (model, "the model has no softmax")
+    assert (target, str(report)) == (model, "Nothing was taken, so there is no gain to time.")
 
 
 def test_what_onnx_ir_cannot_hold_comes_through_unchanged(tmp_path):

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 import edgesoftmax as es
-from edgesoftmax.cli.comparing import time_in_turns
+from edgesoftmax.models.timing import time_in_turns
 from edgesoftmax.onnx.session import new_session
 from edgesoftmax.support.quiet import stderr_discarded
 from edgesoftmax.tflite.interpreter import import_interpreter

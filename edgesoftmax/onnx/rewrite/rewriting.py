@@ -10,6 +10,7 @@ import onnx_ir as ir
 from ...core.errors import ArgumentError
 from ...graph.structure import blaming
 from ...models.report import Outcome, Report, Verb, make_report
+from ...support.progress import progress
 from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
@@ -91,7 +92,7 @@ def _rewrite_graph(graph: ir.Graph, context: Context, rules: Sequence[Rule]) -> 
     for inner in (inner for node in graph for inner in subgraphs_of(node)):
         yield from _rewrite_graph(inner, context, rules)
     editor = Editor(graph, context)
-    for node in list(graph):
+    for node in progress(list(graph), "rewriting", "node"):
         offered = [rule for rule in rules if operator_of(node) in rule.anchors]
         if offered and editor.has(node):
             label = editor.label = context.labels.get(node) or label_of(node)
