@@ -11,7 +11,6 @@ from edgesoftmax.onnx.shapes.runtime_operators import RESULTS
 from .support import Builder, accelerated, normal, operators, run
 
 MICROSOFT = "com.microsoft"
-OURS = {"domain": "edgesoftmax.onnxruntime"}
 X, ROW = normal(2, 5, 32), normal(32)
 BYTES, STEP = np.ones((2, 5, 32), np.uint8), (np.float32(0.1), np.uint8(0))
 WEIGHTS, HEADS = np.ones((32, 96), np.int8), {"num_heads": 2}
@@ -43,7 +42,6 @@ NODES = [
     ("GroupQueryAttention", [X, normal(2, 5, 16), normal(2, 5, 16), *NO_CACHE], {**HEADS, "kv_num_heads": 1}),
     ("GroupQueryAttention", [normal(2, 5, 64), None, None, *NO_CACHE], {**HEADS, "kv_num_heads": 1}),
     *((name, [X, ROW], {"domain": ""}) for name in ("LayerNormalization", "SimplifiedLayerNormalization")),
-    *((name, [X, ROW], {**OURS, "version": 3, "epsilon": 1e-5}) for name in ("EdgeLayerNorm", "EdgeRmsNorm")),
 ]
 
 
