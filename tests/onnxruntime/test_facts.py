@@ -11,7 +11,7 @@ from edgesoftmax.onnx.shapes.runtime_operators import RESULTS
 from .support import Builder, accelerated, normal, operators, run
 
 MICROSOFT = "com.microsoft"
-X, ROW = normal(2, 5, 32), normal(32)
+X, ROW, IDS = normal(2, 5, 32), normal(32), np.zeros((2, 5), np.int32)
 BYTES, STEP = np.ones((2, 5, 32), np.uint8), (np.float32(0.1), np.uint8(0))
 WEIGHTS, HEADS = np.ones((32, 96), np.int8), {"num_heads": 2}
 NO_CACHE = None, None, np.int32([4, 4]), np.array(5, np.int32)
@@ -25,7 +25,12 @@ NODES = [
     *((name, [BYTES, *STEP, *STEP], {}) for name in ("QLinearSigmoid", "QLinearLeakyRelu")),
     *((name, [BYTES[0, :, :1], *STEP, BYTES[:, :1], *STEP, *STEP], {}) for name in ("QLinearAdd", "QLinearMul")),
     *((name, [X, X, ROW], {}) for name in ("SkipLayerNormalization", "SkipSimplifiedLayerNormalization")),
-    ("EmbedLayerNormalization", [np.zeros((2, 5), np.int32), None, normal(9, 32), normal(7, 32), None, ROW, ROW], {}),
+    ("EmbedLayerNormalization", [IDS, None, normal(9, 32), normal(7, 32), None, ROW, ROW], {}),
+    (
+        "QEmbedLayerNormalization",
+        [IDS, IDS, *[BYTES[0]] * 3, *BYTES[0, :2], IDS, *np.repeat(STEP[0], 5), *np.repeat(STEP[1], 5)],
+        {},
+    ),
     ("QuantizeLinear", [X, *STEP], {}),
     ("DequantizeLinear", [BYTES, *STEP], {}),
     ("FusedMatMul", [X, normal(3, 1, 7, 32)], {"transB": 1}),

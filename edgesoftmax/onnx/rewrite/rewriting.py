@@ -14,12 +14,13 @@ from ...support.progress import progress
 from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
-from . import float_softmax, fused_already, quantized_products, quantized_softmax
+from . import float_softmax, fused_already, quantized_products, quantized_softmax, tables
 from .attention import rounding as attention_in_int8
 from .attention import rule as attention
 from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
+from .norms import embedding
 from .norms import operators as norm_operators
 from .norms import written_out as written_norms
 from .rule import QLINEAR_SOFTMAX, Declined, Rule
@@ -38,6 +39,8 @@ STAGES = (
     Stage((attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
     Stage((attention_in_int8.RULE,), needs_int8=True),
     Stage((norm_operators.RULE, written_norms.RULE)),
+    Stage((embedding.RULE,), needs_int8=True),
+    Stage((tables.RULE,), needs_int8=True),
 )
 
 # A function that has one of these is inlined.

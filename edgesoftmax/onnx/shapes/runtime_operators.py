@@ -82,12 +82,14 @@ def _our_attention(node: ir.Node, shapes: Shapes) -> Shape:
 
 
 _LIKE_INPUT = Result(0)
+_MASK_INDEX = Result(0, lambda node, shapes: (shapes[0][0],))
 _ELEMENTWISE = "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding QLinearSoftmax QLinearSigmoid QLinearLeakyRelu"
 _MICROSOFT: dict[str, dict[int, Result]] = {
     **{name: {0: _LIKE_INPUT} for name in _ELEMENTWISE.split()},
     "SkipLayerNormalization": {0: _LIKE_INPUT, 3: _LIKE_INPUT},
     "SkipSimplifiedLayerNormalization": {0: _LIKE_INPUT, 3: _LIKE_INPUT},
-    "EmbedLayerNormalization": {0: Result(2, _embedded), 2: Result(2, _embedded)},
+    "EmbedLayerNormalization": {0: Result(2, _embedded), 1: _MASK_INDEX, 2: Result(2, _embedded)},
+    "QEmbedLayerNormalization": {0: Result(8, _embedded), 1: _MASK_INDEX},
     "QuantizeLinear": {0: Result(2)},
     "DequantizeLinear": {0: Result(1)},
     "QLinearAdd": {0: Result(0, lambda node, shapes: broadcast(shapes[0], shapes[3]))},

@@ -35,6 +35,12 @@ def require_last_axis(editor: Editor, x: Value, axes: list[int] | None) -> None:
         raise Declined("it is not known to run along the last axis alone")
 
 
+def require_epsilon(epsilon: float) -> float:
+    if not 0 < epsilon <= MOST_EPSILON:  # with 0, ours gives 0 for a flat row and the source gives NaN
+        raise Declined(f"its epsilon is {epsilon:g}")
+    return epsilon
+
+
 def is_row(editor: Editor, value: Value, x: Value, length: int) -> bool:
     """Whether `value` has one entry for each of the `length` columns of `x`, and adds no axis to it."""
     shape, most_axes = editor.facts.shapes.get(value), min(len(editor.facts.shapes.get(x) or [1]), MAX_RANK)
@@ -48,8 +54,7 @@ def check(editor: Editor, norm: Norm, length: int) -> None:
         raise Declined("it is not known to be float32")
     if not all(is_row(editor, value, norm.x, length) for value in rows):
         raise Declined("its weight or its bias is not known to be one row")
-    if not 0 < norm.epsilon <= MOST_EPSILON:  # with 0, ours gives 0 for a flat row and the source gives NaN
-        raise Declined(f"its epsilon is {norm.epsilon:g}")
+    require_epsilon(norm.epsilon)
     leading = facts.shapes.get(norm.x, (None, length))[:-1]
     if math.prod(size if isinstance(size, int) else UNKNOWN_SIZE for size in leading) * length < LEAST_FLOATS:
         raise Declined("it is too small to gain")
