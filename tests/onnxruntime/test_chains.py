@@ -131,6 +131,66 @@ def test_a_mask_that_is_expanded_to_the_shape_of_the_scores(tmp_path):
     assert "EdgeAttention" in operators(target) and "Expand" not in operators(target)
 
 
+def _cut_by_shape(b, scores):
+    """GPT-2's causal mask."""
+    queries, keys = b.Gather(b.Shape(scores), [-2]), b.Shape(scores, start=3)
+    rows = b.Slice(np.tri(40, dtype=bool)[None, None], b.Sub(keys, queries), keys, [2])
+    return b.Where(b.Slice(rows, [0], keys, [3]), scores, -1e4)
+
+
+@pytest.mark.parametrize("batches", [(2, 2), (1, 2), (2, 1)])
+def test_a_mask_that_is_cut_to_the_shape_of_the_scores(batches, tmp_path):
+    b = Builder()
+    q, k = (b.input(normal(n, tokens, 3, 8), [None, None, 3, 8]) for n, tokens in zip(batches, (5, 24)))
+    q, k, v = (b.Transpose(x, perm=order) for x, order in ((q, [0, 2, 1, 3]), (k, [0, 2, 3, 1]), (k, [0, 2, 1, 3])))
+    scores = b.Div(b.MatMul(q, k), 3.0)
+    model = b.model(b.MatMul(b.Softmax(_cut_by_shape(b, scores)), v), b.Shape(scores))
+    target, report = assert_same_meaning(model, b.feeds, tmp_path)
+    assert report.fused and "Transpose" not in operators(target)
+
+
+def _masked_rows_cleared(b, weights, bias, axis=-1, fill=-np.inf):
+    return b.Where(b.Equal(b.ReduceMax(bias, axes=[axis]), fill), b.CastLike(0.0, weights), weights)
+
+
+def test_the_guard_in_the_definition_of_onnxs_attention_gives_a_query_without_keys_zero(tmp_path):
+    b = Builder()
+    q, k, v = qkv(b)
+    bias = b.input(np.where(np.tri(20, 24, -1, bool), normal(20, 24), np.float32(-np.inf)))
+    b.feeds[q][0, 0, 5, 0] = np.nan  # the guard leaves this row's NaN
+    weights = _masked_rows_cleared(b, b.Softmax(b.Add(b.MatMul(q, k), bias)), bias)
+    target, _ = assert_same_meaning(b.model(b.MatMul(weights, v)), b.feeds, tmp_path)
+    assert operators(target) == ["EdgeAttention"] and not run(target, b.feeds)[0][:, :, 0].any()
+
+
+@pytest.mark.parametrize("swaps", list(itertools.product([0, 1], repeat=3)))
+def test_the_runtimes_fused_products(swaps, tmp_path):
+    b, fused = Builder(), {"domain": "com.microsoft"}
+    shapes = (2, 20, 8), (2, 8, 24), (2, 24, 5)
+    q, k, v = (b.input(normal(*shape).swapaxes(1, 1 + swap).copy()) for shape, swap in zip(shapes, swaps))
+    scores = b.FusedMatMul(q, k, alpha=0.3, transA=swaps[0], transB=swaps[1], **fused)
+    model = b.model(b.FusedMatMul(b.Softmax(scores), v, transB=swaps[2], **fused))
+    assert operators(assert_same_meaning(model, b.feeds, tmp_path)[0]) == ["EdgeAttention"]
+
+
+@pytest.mark.parametrize("opset, inputs", [(11, []), (17, [0.5]), (17, [0.5, np.array(False)])])
+def test_a_dropout_that_drops_nothing(opset, inputs, tmp_path):
+    b = Builder(opset)
+    q, k, v = qkv(b)
+    model = b.model(b.MatMul(b.Dropout(b.Softmax(b.Dropout(b.MatMul(q, k), *inputs), axis=3), *inputs), v))
+    assert operators(assert_same_meaning(model, b.feeds, tmp_path)[0]) == ["EdgeAttention"]
+
+
+@pytest.mark.parametrize("scale", [0.3, -2.0])
+@pytest.mark.parametrize("op, shape", [("Mul", ()), ("Div", (1, 1))])
+def test_a_scale_that_is_an_input(op, shape, scale, tmp_path):
+    b = Builder()
+    q, k, v = qkv(b)
+    scores = b.Where(b.input(normal(20, 24) > 0), b.Add(b.MatMul(q, k), b.input(normal(24))), -3.0)
+    scores = b.Clip(getattr(b, op)(scores, b.input(np.full(shape, scale, "f"))), -2.0, 2.0)
+    assert assert_same_meaning(b.model(b.MatMul(b.Softmax(scores), v)), b.feeds, tmp_path)[1].fused
+
+
 @pytest.mark.parametrize(
     "shapes",
     [
@@ -173,7 +233,33 @@ def _read_in_a_branch(b, s, v):
     return b.MatMul(weights, v), b.If(np.array(True), then_branch=branch, else_branch=branch)
 
 
+def _guarded(b, s, v, scale=None, other=False, **guard):
+    bias = b.input(normal(20, 24))
+    scores = b.Mul(b.Add(s, bias), scale) if scale else b.Add(s, bias)
+    return [b.MatMul(_masked_rows_cleared(b, b.Softmax(scores), b.Neg(bias) if other else bias, **guard), v)]
+
+
+def _shape_and_more_read(b, s, v):
+    weights = b.Softmax(_cut_by_shape(b, s))
+    return b.MatMul(weights, v), b.Neg(weights)
+
+
+def _dropouts_mask_read(b, s, v):
+    y = b.MatMul(b.Dropout(b.Softmax(s)), v)
+    b.nodes[-2].output.append("kept")
+    return y, "kept"
+
+
 NEAR_MISSES = {
+    "more than that mask": lambda b, s, v: _guarded(b, s, v, scale=-1.0),
+    "masked rows, but": lambda b, s, v: _guarded(b, s, v, other=True),
+    "its weights do not": lambda b, s, v: _guarded(b, s, v, axis=0),
+    "do not go straight": lambda b, s, v: _guarded(b, s, v, fill=0.0),
+    "not go straight into": lambda b, s, v: [b.MatMul(b.Dropout(b.Softmax(s), 0.5, np.array(True)), v)],
+    "which attention never": _dropouts_mask_read,
+    "also reads Softmax": _shape_and_more_read,
+    "scale is not a constant": lambda b, s, v: [b.MatMul(b.Softmax(b.Mul(b.Relu(s), b.input(normal(1)))), v)],
+    "scales or transposes": lambda b, s, v: [b.FusedMatMul(b.Softmax(s), v, alpha=2.0, domain="com.microsoft")],
     "also reads": _read_twice,
     "If": _read_in_a_branch,
     "the model needs": lambda b, s, v: (b.MatMul(b.Softmax(s), v), s),

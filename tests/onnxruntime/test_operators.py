@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 
 import edgesoftmax as es
@@ -12,8 +13,10 @@ from tests.support.attention import Case, assert_attention
 from tests.support.contract import assert_contract
 
 from .support import Builder, normal, run, session
+from .test_facts import facts_of
 
 OURS = {"domain": "edgesoftmax.onnxruntime", "version": 2}
+NEWEST = {**OURS, "version": 3}
 
 
 def steps(name, x):
@@ -45,6 +48,50 @@ def test_attention_keeps_its_bound_and_threads_change_no_bit(types, queries):
             np.testing.assert_array_equal(again, y)
 
 
+@pytest.mark.parametrize("causal", [1, 2])
+@pytest.mark.parametrize("queries, keys", [(1, 9), (9, 1), (250, 250), (250, 300), (250, 70)])
+def test_causal_attention_lines_up_its_first_or_its_last_query(queries, keys, causal):
+    q, k, v = normal(2, 4, queries, 8), normal(2, 2, keys, 8, seed=1), normal(2, 2, keys, 5)
+    kept, b = normal(2, 1, 1, keys) > -1, Builder()
+    inputs = *map(b.input, (q, k, v)), "", b.input(kept)
+    (y,) = run(b.model(b.EdgeAttention(*inputs, beta=0.5, excludes=1, causal=causal, **NEWEST)), b.feeds, threads=2)
+    assert_attention(y, q, k, v, beta=0.5, mask=kept & np.tri(queries, keys, (keys - queries) * (causal - 1), bool))
+
+
+@pytest.mark.parametrize("tokens, depth", [(64, 32), (500, 64)])
+@pytest.mark.parametrize(
+    "attributes",
+    [{}, {"clears_nans": 1}, {"score_high": 2.0, "weight_high": 0.6}, {"excludes": 1, "causal": 2}],
+    ids=str,
+)
+def test_attention_in_8_bits_is_near_floats_and_threads_change_no_bit(attributes, tokens, depth):
+    def result(int8, threads=1):
+        b = Builder()
+        inputs = [b.input(normal(2, 2, tokens, depth, seed=seed)) for seed in range(3)]
+        padding = np.where(np.arange(tokens) < np.reshape([tokens, 45], (2, 1, 1, 1)), 0, -1e4).astype("f")
+        y = b.EdgeAttention(*inputs, b.input(padding), beta=depth**-0.5, int8=int8, **attributes, **NEWEST)
+        return run(b.model(y), b.feeds, threads=threads)[0]
+
+    exact, rounded = result(0), result(1)
+    for entry in 0, 1:  # an error of 0 would show that it kept to floats
+        assert 0.001 < np.linalg.norm(rounded[entry] - exact[entry]) / np.linalg.norm(exact[entry]) < 0.02
+    np.testing.assert_array_equal(result(1, threads=3), rounded)
+
+
+@pytest.mark.parametrize(
+    "shapes, axes",
+    [
+        ([(2, 5, 6, 4), (2, 7, 2, 4), (2, 7, 2, 3)], {f"{name}_axes": [0, 2, 1, 3] for name in "qkvy"}),
+        ([(1, 5, 4), (2, 3, 4, 7), (7, 3)], {"k_axes": [0, 1, 3, 2]}),
+        ([(1, 4), (7, 4), (7, 3), (2, 5, 7)], {}),
+    ],
+)
+def test_shapes_are_followed_through_attention(shapes, axes):
+    b = Builder()
+    model = b.model(b.EdgeAttention(*(b.input(normal(*shape)) for shape in shapes), beta=1.0, **axes, **OURS))
+    assert facts_of(model) == [(onnx.TensorProto.FLOAT, run(model, b.feeds)[0].shape)]
+
+
 @pytest.mark.parametrize("op, name", [("EdgeSoftmax", "softmax"), ("EdgeLogSoftmax", "log_softmax")])
 @pytest.mark.parametrize("shape", [(7,), (300, 257), (3, 40000), (0, 5), (5, 0), (2, *[1] * 12, 3, 5)])
 def test_the_softmaxes_keep_their_contract(op, name, shape):
@@ -63,6 +110,10 @@ X = normal(2, 3, 4)
     "inputs, changes, message",
     [
         ([X, X, X], {"version": 4}, "use a newer edgesoftmax"),
+        ([X, X, X], {"version": 3, "int8": 1.0}, "as ints"),
+        ([X, X, X], {"version": 3, "excludes": 1, "causal": 3}, "from 0 to 2"),
+        ([X, X, X], {"version": 3, "causal": 1}, "causal needs excludes"),
+        ([X, X, X], {"version": 3, "excludes": 1, "score_low": 0.0}, "cannot go with a limit"),
         ([X, X, X], {"score_high": 2}, "as floats"),
         ([X, X, X], {"product_low": 2.0, "product_high": 1.0}, "low"),
         ([X, X, X], {"score_low": float("nan")}, "low"),

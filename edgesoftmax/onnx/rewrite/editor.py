@@ -40,6 +40,8 @@ class Editor:
         self._removed: list[ir.Node] = []
         self.label = ""
         """That of the node which a rule is being offered."""
+        self.shared: dict[Any, ir.Node] = {}
+        """New nodes that later layers can read too, by what they compute."""
 
     def has(self, node: ir.Node | None) -> bool:
         return node is not None and self._holders.get(node) is node

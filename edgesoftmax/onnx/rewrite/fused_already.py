@@ -13,7 +13,7 @@ from .rule import Declined, Rule
 
 _OURS = "Attention Softmax LogSoftmax EdgeAttention EdgeSoftmax EdgeLogSoftmax"
 _THE_RUNTIMES = (
-    "Attention QAttention MultiHeadAttention GroupQueryAttention DecoderAttention DecoderMaskedSelfAttention "
+    "GroupQueryAttention DecoderAttention DecoderMaskedSelfAttention "
     "DecoderMaskedMultiHeadAttention LongformerAttention PackedAttention PackedMultiHeadAttention SparseAttention"
 )
 
@@ -22,9 +22,9 @@ def _decline(editor: Editor, node: ir.Node) -> NoReturn:
     if node.domain != DOMAIN:
         raise Declined(f"ONNX Runtime runs this {node.op_type} as one operator")
     if node.op_type == "Attention":
-        raise Declined("it is our attention already, of version 1; for version 2, accelerate the original again")
+        raise Declined("it is our attention already, of version 1; for a later one, accelerate the original again")
     raise Declined("it is one of our operators already")
 
 
 _ANCHORS = [f"{DOMAIN}.{name}" for name in _OURS.split()] + [f"{MICROSOFT}.{name}" for name in _THE_RUNTIMES.split()]
-RULE = Rule(("Attention", *_ANCHORS), "left", _decline)
+RULE = Rule(tuple(_ANCHORS), "left", _decline)

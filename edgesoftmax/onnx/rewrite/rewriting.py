@@ -15,8 +15,10 @@ from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
 from . import float_softmax, fused_already, quantized_products, quantized_softmax, tables
+from .attention import microsoft as microsoft_attention
 from .attention import rounding as attention_in_int8
 from .attention import rule as attention
+from .attention import standard as standard_attention
 from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
@@ -34,9 +36,10 @@ class Stage(NamedTuple):
     needs_int8: bool = False
 
 
+_ATTENTION_RULES = (attention.RULE, standard_attention.RULE, microsoft_attention.RULE)
 STAGES = (
     Stage((quantized_products.RULE,), needs_int8=True),
-    Stage((attention.RULE, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
+    Stage((*_ATTENTION_RULES, quantized_softmax.RULE, float_softmax.RULE, fused_already.RULE)),
     Stage((attention_in_int8.RULE,), needs_int8=True),
     Stage((norm_operators.RULE, written_norms.RULE)),
     Stage((embedding.RULE,), needs_int8=True),

@@ -180,6 +180,7 @@ RULES: dict[str, Callable[[Evaluation], Any]] = {
     "Sub": partial(_arithmetic, np.subtract, _no_formula),
     "Mul": partial(_arithmetic, np.multiply, _multiply_sizes),
     "Div": partial(_arithmetic, _divide, _divide_sizes),
+    "Mod": lambda node: (np.fmod if node.attribute("fmod", default=0) else np.mod)(*_broadcasting(node, 2)),
     "Equal": lambda node: np.asarray(_arithmetic(np.equal, _equal_sizes, node), bool),
     "Where": lambda node: np.where(*_broadcasting(node, 3)),
     "Not": lambda node: np.logical_not(node.charged(node.constant(0))),

@@ -83,18 +83,20 @@ static void drop_bias_of_zeros(es_chain *chain) {
 
 const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads) {
   drop_bias_of_zeros(chain);
-  const es_descriptor descriptor = {
-      .size = sizeof descriptor,
-      .op = ES_ATTENTION,
-      .length = es_size_from_end(&chain->operands[ES_Q].shape, 1),
-      .value_depth = es_size_from_end(&chain->operands[ES_V].shape, 1),
-      .inner = 1,
-      .beta = chain->beta,
-      .threads = threads,
-      .allows_zero_beta = 1,
-      .int8 = chain->int8,
-      .rules = chain->rules.size ? &chain->rules : NULL,
-      .mask_keeps_bias = chain->operands[ES_CHAIN_MASK].info.type != 0};
+  const es_descriptor descriptor = {.size = sizeof descriptor,
+                                    .op = ES_ATTENTION,
+                                    .length = es_size_from_end(&chain->operands[ES_Q].shape, 1),
+                                    .value_depth =
+                                        es_size_from_end(&chain->operands[ES_V].shape, 1),
+                                    .inner = 1,
+                                    .beta = chain->beta,
+                                    .threads = threads,
+                                    .allows_zero_beta = 1,
+                                    .causal = chain->causal,
+                                    .int8 = chain->int8,
+                                    .rules = chain->rules.size ? &chain->rules : NULL,
+                                    .mask_keeps_bias = chain->operands[ES_CHAIN_MASK].info.type &&
+                                                       chain->operands[ES_CHAIN_BIAS].info.type};
   es_operand operands[ES_CHAIN_OPERANDS];
   const size_t count = list_operands(chain->operands, operands);
   return es_failure(es_borrow_plan(plans, &descriptor, operands, count, &chain->borrowed));

@@ -15,11 +15,13 @@ enum { ES_Q, ES_K, ES_V, ES_CHAIN_BIAS, ES_CHAIN_MASK, ES_Y, ES_CHAIN_OPERANDS }
   ((es_chain_rules){sizeof(es_chain_rules), -INFINITY, INFINITY, -INFINITY, INFINITY, 1, 0, 0})
 
 /* Start it as zeros, and set `beta` and `rules`; rules of zeros are none. The axes are those of
- * edgesoftmax.h. Where the mask is 0, z is the bias, clamped to the score range. */
+ * edgesoftmax.h. Where the mask is 0, z is the bias, clamped to the score range. Without a bias
+ * that key is excluded. Rules allow neither this nor `causal`. */
 typedef struct es_chain {
   es_strided operands[ES_CHAIN_OPERANDS];
   double beta;
   es_chain_rules rules;
+  bool causal;
   bool int8; /* whether floats may be computed in 8 bits */
   es_borrowed_plan borrowed;
   void *owned[ES_CHAIN_OPERANDS]; /* each operand's data, where it is on the heap */
@@ -34,8 +36,8 @@ const char *es_chain_gather(es_chain *chain, size_t operand);
 /* The result's shape. The inputs broadcast as in matrix products, and key heads may be shared. */
 const char *es_chain_result_shape(const es_chain *chain, es_shape *shape);
 
-/* Needs only the types, the depths, beta, the rules and `int8`. A bias that has data must be in
- * C order. */
+/* Needs only the types, the depths, and the fields that are set at the start. A bias that has data
+ * must be in C order. */
 const char *es_chain_plan(es_chain *chain, es_plans *plans, int32_t threads);
 
 /* Gives every operand the result's rank, which is at least 3, and its leading axes. Inputs whose

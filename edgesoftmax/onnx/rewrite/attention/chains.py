@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...nodes import attribute_of, label_of, operator_of
+from ...nodes import MICROSOFT, attribute_of, input_of, label_of, operator_of
 from ..editor import Editor, Value
 from ..rule import Declined
 
 MAX_LINKS = 32  # on each side of the softmax
 
+PRODUCTS = ("MatMul", f"{MICROSOFT}.FusedMatMul")
 RESHAPES = ("Reshape", "Flatten")
 SCALES = ("Mul", "Div")
 ADDENDS = ("Add", "Sub", "Where")
@@ -26,8 +28,18 @@ class Link(NamedTuple):
     source: Value
 
 
+class Product(NamedTuple):
+    """A FusedMatMul may scale its result, and swap the last two axes of each input."""
+
+    node: ir.Node
+    alpha: float
+    swaps_left: bool
+    swaps_right: bool
+
+
 class Chain(NamedTuple):
-    first_product: ir.Node
+    first_product: Product
+    second_product: Product
     before: list[Link]
     """From after the first product to before the softmax."""
     after: list[Link]
@@ -47,7 +59,17 @@ def find_chain(editor: Editor, softmax: ir.Node) -> Chain | None:
     links = [*before, *after]
     _check_rows(editor, links)
     _check_roundings(editor, links)
-    return Chain(links[0].source.producer(), before, after)
+    first, second = _product(links[0].source.producer()), _product(links[-1].node)
+    if second.alpha != 1 or second.swaps_left:
+        raise Declined(f"{label_of(second.node)} scales or transposes its weights")
+    return Chain(first, second, before, after)
+
+
+def _product(node: ir.Node) -> Product:
+    if len(node.inputs) != 2 or any(attribute_of(node, f"transBatch{side}", default=0) for side in "AB"):
+        raise Declined(f"{label_of(node)} does not multiply along the last two axes")
+    swaps = (bool(attribute_of(node, f"trans{side}", default=0)) for side in "AB")
+    return Product(node, attribute_of(node, "alpha", "FLOAT", 1.0), *swaps)
 
 
 def touches_a_product(editor: Editor, softmax: ir.Node) -> bool:
@@ -59,8 +81,8 @@ def _links_around(editor: Editor, softmax: ir.Node) -> tuple[list[Link] | None, 
     return before, _links_to_product(editor, softmax.outputs[0], MAX_LINKS, set())
 
 
-def multiplier_of(editor: Editor, link: Link) -> float | None:
-    """What a Mul or a Div multiplies its source by, if that is one constant that leaves the rank alone."""
+def scale_of(editor: Editor, link: Link) -> Value:
+    """What a Mul or a Div scales its source by, if that is one number that leaves the rank alone. Otherwise None."""
     node, source = link
     if (
         operator_of(node) not in SCALES
@@ -69,30 +91,42 @@ def multiplier_of(editor: Editor, link: Link) -> float | None:
     ):
         return None
     other = node.inputs[node.inputs[0] == source]
-    number, least_rank = editor.facts.number(other), len(editor.facts.shapes.get(source, (0, 0)))
-    if not number or editor.facts.values[other].ndim > least_rank:
-        return None
-    return number if operator_of(node) == "Mul" else 1 / number
+    return other if _is_one_number_for(editor, other, source) else None
+
+
+def multiplier_of(editor: Editor, link: Link) -> float | None:
+    """What such a link multiplies its source by, if that is a constant other than 0."""
+    number = editor.facts.number(scale_of(editor, link))
+    return None if not number else number if operator_of(link.node) == "Mul" else 1 / number
+
+
+def _is_one_number_for(editor: Editor, value: Value, other: Value) -> bool:
+    shape = editor.facts.shapes.get(value)
+    return shape is not None and set(shape) <= {1} and len(shape) <= len(editor.facts.shapes.get(other, (0, 0)))
 
 
 def changes_nothing(editor: Editor, node: ir.Node) -> bool:
-    types = editor.facts.types
-    return operator_of(node) == "Identity" or (
-        operator_of(node) == "Cast" and types.get(node.inputs[0]) == attribute_of(node, "to", default=None)
-    )
+    """Whether its first output is its first input."""
+    operator, facts = operator_of(node), editor.facts
+    if operator == "Dropout":  # its second output is a mask
+        is_training = input_of(node, 2) is not None and facts.number(node.inputs[2]) != 0
+        return bool(node.inputs) and not is_training and not any(value.uses() for value in node.outputs[1:])
+    if operator == "Cast":
+        return bool(facts.types.get(node.inputs[0]) == attribute_of(node, "to", default=None))
+    return operator == "Identity"
 
 
 def _passes_on(editor: Editor, link: Link) -> bool:
     node, source = link
-    is_plain = operator_of(node) in (*RESHAPES, *ROUNDINGS, "Cast", "Identity")  # the types are checked later
-    return is_plain and node.inputs[0] == source
+    is_plain = operator_of(node) in (*RESHAPES, *ROUNDINGS, "Cast")  # the types are checked later
+    return (is_plain or changes_nothing(editor, node)) and node.inputs[0] == source
 
 
 def _links_from_product(editor: Editor, value: Value, most: int, seen: set[Value]) -> list[Link] | None:
     node = editor.producer(value)
     if node is None or not most or value in seen:
         return None
-    if operator_of(node) == "MatMul":
+    if operator_of(node) in PRODUCTS:
         return []
     seen.add(value)
     sources = (
@@ -103,7 +137,7 @@ def _links_from_product(editor: Editor, value: Value, most: int, seen: set[Value
         else node.inputs
     )
     for link in (Link(node, source) for source in sources):
-        if operator_of(node) in (*ADDENDS, *CLIPS) or _passes_on(editor, link) or multiplier_of(editor, link):
+        if operator_of(node) in (*ADDENDS, *CLIPS) or _passes_on(editor, link) or scale_of(editor, link):
             earlier = _links_from_product(editor, link.source, most - 1, seen)
             if earlier is not None:
                 return [*earlier, link]
@@ -115,9 +149,9 @@ def _links_to_product(editor: Editor, value: Value, most: int, seen: set[Value])
         return None
     seen.add(value)
     for link in (Link(node, value) for node in editor.readers(value) if node.inputs):
-        if operator_of(link.node) == "MatMul" and link.node.inputs[0] == value:
+        if operator_of(link.node) in PRODUCTS and link.node.inputs[0] == value:
             return [link]
-        if _passes_on(editor, link) or _clears_nans(editor, link):
+        if _passes_on(editor, link) or _clears_nans(editor, link) or masked_by(editor, link):
             later = _links_to_product(editor, link.node.outputs[0], most - 1, seen)
             if later is not None:
                 return [link, *later]
@@ -126,12 +160,34 @@ def _links_to_product(editor: Editor, value: Value, most: int, seen: set[Value])
 
 def _clears_nans(editor: Editor, link: Link) -> bool:
     """PyTorch's way to give a query without keys 0."""
+    test = _clearing_test(editor, link, "IsNaN")
+    return test is not None and tuple(test.inputs) == (link.source,)
+
+
+def masked_by(editor: Editor, link: Link) -> Value:
+    """ONNX's way clears the rows in which a bias is all -inf. Returns that bias, or None for any other link."""
+    test = _clearing_test(editor, link, "Equal")
+    largest = test and editor.producer(input_of(test, 0), "ReduceMax")
+    if not test or not largest or not _is_number(editor, input_of(test, 1), -math.inf, link.source):
+        return None
+    given = editor.facts.values.get(input_of(largest, 1))
+    axes = attribute_of(largest, "axes", "INTS", None) if given is None else given.tolist()
+    last = len(editor.facts.shapes.get(largest.inputs[0], ())) - 1
+    return largest.inputs[0] if axes in ([-1], [last]) and attribute_of(largest, "keepdims", default=1) else None
+
+
+def _clearing_test(editor: Editor, link: Link, operator: str) -> ir.Node | None:
+    """The test of a Where(test, 0, weights)."""
     node, source = link
-    if operator_of(node) != "Where" or node.inputs[2] != source or editor.facts.number(node.inputs[1]) != 0:
-        return False
-    test = editor.producer(node.inputs[0], "IsNaN")
-    keeps_rank = editor.facts.values[node.inputs[1]].ndim <= len(editor.facts.shapes.get(source, (0, 0)))
-    return test is not None and tuple(test.inputs) == (source,) and keeps_rank
+    if operator_of(node) != "Where" or node.inputs[2] != source or not _is_number(editor, node.inputs[1], 0, source):
+        return None
+    return editor.producer(node.inputs[0], operator)
+
+
+def _is_number(editor: Editor, value: Value, number: float, beside: Value) -> bool:
+    cast = editor.producer(value, "CastLike")
+    constant = input_of(cast, 0) if cast else value
+    return editor.facts.number(constant) == number and _is_one_number_for(editor, constant, beside)
 
 
 def _check_rows(editor: Editor, links: list[Link]) -> None:
@@ -140,7 +196,7 @@ def _check_rows(editor: Editor, links: list[Link]) -> None:
     for node, source in links:
         if operator_of(node) in RESHAPES:
             unshaped = unshaped or source
-        elif unshaped and operator_of(node) in (*ADDENDS, "Softmax", "MatMul"):
+        elif unshaped and operator_of(node) in (*ADDENDS, "Softmax", *PRODUCTS):
             compared = slice(-1, None) if operator_of(node) == "Softmax" else slice(None)
             if not shapes.get(source) or shapes[source][compared] != shapes.get(unshaped, ())[compared]:
                 raise Declined(f"its scores are reshaped before {label_of(node)}, and may not keep their rows")

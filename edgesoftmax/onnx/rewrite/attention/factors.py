@@ -9,13 +9,12 @@ import onnx_ir as ir
 
 from ...nodes import attribute_of, operator_of
 from ..editor import BYTE_TYPES, Editor, Steps, Value
-from ..rule import Declined
 from .chains import MAX_LINKS, Link, changes_nothing, multiplier_of
 
 
 @dataclass
 class Factor:
-    """The tensor that a product reads is `source`, quantized, reshaped, dequantized, transposed and scaled."""
+    """q, k or v as (..., tokens, depth). That is `source`, quantized, reshaped, dequantized, transposed and scaled."""
 
     source: Value
     axes: list[int]
@@ -23,6 +22,10 @@ class Factor:
     reshape: ir.Node | None = None
     steps: Steps | None = None
     scale: float = 1.0
+
+    def shape(self, editor: Editor) -> tuple[Any, ...]:
+        """Before it is followed."""
+        return tuple(editor.facts.shapes[self.source][axis] for axis in self.axes)
 
     def nodes(self, editor: Editor) -> list[ir.Node]:
         """Those that attention cannot do itself."""
@@ -36,20 +39,14 @@ class Factor:
         return axes | (self.steps.attributes(name) if self.steps else {})
 
 
-def find_factors(editor: Editor, first: ir.Node, second: ir.Node) -> tuple[Factor, Factor, Factor]:
-    """Those of the two products, with k as (..., keys, depth)."""
-    values: list[Value] = [*first.inputs, second.inputs[1]]
-    ranks = [len(editor.facts.shapes.get(value, ())) for value in values]
-    if min(ranks) < 2:
-        raise Declined(f"{values[ranks.index(min(ranks))].name} is not known to have two axes or more")
-    q, k, v = (Factor(value, list(range(rank))) for value, rank in zip(values, ranks))
-    k.axes[-2:] = k.axes[:-3:-1]
+def follow_factors(editor: Editor, q: Factor, k: Factor, v: Factor) -> None:
+    """Moves their sources back as far as attention allows."""
+    query_heads, key_heads = (factor.shape(editor)[-3:-2] for factor in (q, k))
     for factor in q, k, v:
         _follow(editor, factor, may_scale=factor is not v)
 
     repeats = [_repeated_heads(editor, factor) for factor in (k, v)]
     # A lone query head would broadcast to the repeated ones.
-    query_heads, key_heads = (editor.facts.shapes[value][-3:-2] for value in values[:2])
     has_heads = any(heads > 1 if isinstance(heads, int) else (heads,) == key_heads for heads in query_heads)
     if repeats[0] and repeats[1] and repeats[0][1] == repeats[1][1] and has_heads:
         for factor, (source, count) in (k, repeats[0]), (v, repeats[1]):
@@ -60,7 +57,6 @@ def find_factors(editor: Editor, first: ir.Node, second: ir.Node) -> tuple[Facto
         # Otherwise the runtime would quantize on both sides of the reshape.
         factor.reshape = factor.quantizer and editor.producer(factor.source, "Reshape")
         factor.source = factor.reshape.inputs[0] if factor.reshape else factor.source
-    return q, k, v
 
 
 def _follow(editor: Editor, factor: Factor, *, may_scale: bool) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import onnx_ir as ir
@@ -10,7 +11,9 @@ import onnx_ir as ir
 from ...nodes import label_of, operator_of
 from ..editor import Editor, Value
 from ..rule import Declined
-from .chains import ADDENDS, CLIPS, MAX_LINKS, SCALES, Link, changes_nothing, multiplier_of
+from .chains import ADDENDS, CLIPS, MAX_LINKS, SCALES, Link, changes_nothing, multiplier_of, scale_of
+from .factors import Factor
+from .node import check_beta
 from .ranges import UNLIMITED, Range, range_of
 
 
@@ -24,24 +27,33 @@ class Scores:
         self._editor, self._beta = editor, beta
         self._product_range = self._score_range = UNLIMITED
         self._has_addend = False  # until then, the bias is 0 wherever the mask holds
+        self._varying_scales: list[Link] = []
         self.bias: Value = None
         self.mask: Value = None
         self.nodes: list[ir.Node] = []
-        """Those that compute the bias and the mask."""
+        """Those that compute the bias, the mask and the scaled queries."""
         self.sources: list[Value] = []
         """The model's tensors that the bias and the mask come from."""
         for link in links:
             if operator_of(link.node) in SCALES:
-                self._scale(link, multiplier_of(editor, link) or 1)
+                self._scale(link, multiplier_of(editor, link))
             elif operator_of(link.node) in ADDENDS:
                 self._add(link)
             elif operator_of(link.node) in (*CLIPS, "QuantizeLinear"):
                 self._clamp(range_of(editor, link.node))
 
     def attributes(self) -> dict[str, Any]:
-        if not 1e-29 <= abs(self._beta) <= 1e29:
-            raise Declined(f"its scale, {self._beta:g}, is out of range")
-        return {"beta": self._beta} | self._product_range.attributes("product") | self._score_range.attributes("score")
+        ranges = self._product_range.attributes("product") | self._score_range.attributes("score")
+        return {"beta": check_beta(self._beta)} | ranges
+
+    def scaled_queries(self, q: Factor) -> Factor:
+        """A scale that only a run tells cannot be part of beta, so it goes into the queries."""
+        for link in self._varying_scales:
+            scale = scale_of(self._editor, link)
+            if q.steps or len(self._editor.facts.shapes[scale]) > len(q.axes):
+                raise Declined(f"{scale.name} is not a constant, and its queries cannot take it")
+            q = replace(q, source=self._emit(operator_of(link.node), q.source, scale))
+        return q
 
     def _clamp(self, limits: Range) -> None:
         if self.bias:
@@ -49,10 +61,15 @@ class Scores:
         else:
             self._product_range = self._product_range.then(limits)
 
-    def _scale(self, link: Link, factor: float) -> None:
+    def _scale(self, link: Link, factor: float | None) -> None:
         node, source = link
-        self._beta *= factor
-        self._product_range, self._score_range = self._product_range.times(factor), self._score_range.times(factor)
+        if factor:
+            self._beta *= factor
+            self._product_range, self._score_range = self._product_range.times(factor), self._score_range.times(factor)
+        elif self._product_range == self._score_range == UNLIMITED:
+            self._varying_scales.append(link)
+        else:
+            raise Declined(f"its scores saturate before {label_of(node)}, whose scale is not a constant")
         if self.bias:
             self.bias = self._emit(
                 operator_of(node), *(self.bias if value == source else value for value in node.inputs)
