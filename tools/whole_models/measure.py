@@ -1,99 +1,116 @@
-"""Measures the models that convert.py made, in their engine alone and with us: time, peak memory and error.
+"""Measures the models that `export` made, in four steps.
 
-It prints the table of docs/whole-models.md.
+accelerate  writes our forms of each model
+check       finds each form's error, size and peak memory
+time        times the forms in turns; only this step needs a quiet machine
+tables      prints the tables of docs/whole-models.md, from what `check` and `time` left in the folder
 """
 
 from __future__ import annotations
 
-import argparse
+import functools
+import json
 import multiprocessing
 import re
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import edgesoftmax as es
-from edgesoftmax.models.timing import time_in_turns
-from edgesoftmax.onnx.session import new_session
-from edgesoftmax.support.quiet import stderr_discarded
-from edgesoftmax.tflite.interpreter import import_interpreter
+from edgesoftmax.bench.timing import Effort, best_times
 
-Run = Callable[[], Any]
+from . import engines, tables
+from .catalog import MODELS, Model, add_models_option, making, new_parser
 
+# By input, then by form.
+Figures = dict[str, dict[str, Any]]
 
-def start(model: Path, rewritten: Path | None, with_us: bool, threads: int) -> Run:
-    """The engine as its own users call it. A run returns the first output, as reals."""
-    inputs = dict(np.load(f"{model}.npz"))
-    if rewritten:
-        session = new_session(str(rewritten if with_us else model), threads)
-        return lambda: session.run(None, inputs)[0]
-
-    tflite = import_interpreter()
-    delegates = [tflite.load_delegate(es.delegate_path())] if with_us else []
-    interpreter = tflite.Interpreter(str(model), experimental_delegates=delegates, num_threads=threads)
-    with stderr_discarded():
-        interpreter.allocate_tensors()
-    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-    x = (
-        es.quantize(inputs["x"], source["dtype"], *source["quantization"]).data
-        if source["quantization"][0]
-        else inputs["x"]
-    )
-    scale, zero_point = result["quantization"]
-
-    def run() -> Any:
-        interpreter.set_tensor(source["index"], x)
-        interpreter.invoke()
-        return (interpreter.get_tensor(result["index"]).astype(np.float32) - zero_point) * (scale or 1)
-
-    return run
+_SECONDS_PER_BATCH = 0.05
 
 
-def peak_megabytes(model: Path, rewritten: Path | None, with_us: bool) -> float:
-    """Of this whole process, which must be a new one."""
-    run = start(model, rewritten, with_us, 1)
-    run(), run()
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+def accelerate(model: Model, home: Path) -> None:
+    for form in model.all_forms:
+        source, _, way = form.partition("+")
+        if way and not source.startswith("tflite"):
+            with making(home / form) as target:
+                report = es.accelerate(home / source / model.file, target / model.file, int8=way == "int8")
+                (target / "report.txt").write_text(f"{report}\n")
 
 
-def measure(model: Path, folder: Path, seconds: float) -> list[str]:
-    rewritten = folder / "fast.onnx" if model.suffix == ".onnx" else None
-    fused = len(es.accelerate(model, rewritten).fused)
-    one, two = (
-        time_in_turns(*(start(model, rewritten, with_us, threads) for with_us in (False, True)), seconds)
-        for threads in (1, 2)
-    )
+def load_inputs(home: Path, name: str) -> dict[str, Any]:
+    return dict(np.load(home / f"{name}.npz"))
+
+
+def run_alone(model: Model, home: Path, form: str) -> dict[str, tuple[Any, float]]:
+    """Each input's output, and the peak MiB so far of this whole process, which must be a new one."""
+    run, results = engines.start(model, home, form), {}
+    for name in model.inputs:
+        if form in model.forms(name):
+            inputs = load_inputs(home, name)
+            run(inputs)  # ONNX Runtime plans its memory from the first run
+            output = run(inputs)
+            if model.kind == "text" and output.ndim == 3:
+                output = output[inputs["attention_mask"] == 1]
+            peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+            results[name] = output, int(peak) / 1024
+    return results
+
+
+def check(model: Model, home: Path) -> Figures:
+    from .errors import mean_divergence, relative_error  # SciPy must not count in the new processes' memory
+
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        peaks = [pool.apply(peak_megabytes, (model, rewritten, with_us)) for with_us in (False, True)]
-    truth = start(model.with_name(f"{model.name.partition('_')[0]}_float{model.suffix}"), rewritten, False, 1)()
-    errors = [
-        np.linalg.norm(start(model, rewritten, with_us, 1)() - truth) / np.linalg.norm(truth)
-        for with_us in (False, True)
-    ]
-    return [
-        f"`{model.name}`",
-        str(fused),
-        f"{one.before * 1e3:,.0f} → {one.after * 1e3:,.0f}",
-        f"**{one.gain:.2f}**",
-        f"{two.gain:.2f}",
-        " → ".join(f"{peak:,.0f}" for peak in peaks),
-        " → ".join(f"{error:.3g}" if error > 1e-3 else f"{error:.0g}" for error in errors),
-    ]
+        results = {form: pool.apply(run_alone, (model, home, form)) for form in model.all_forms}
+    distance = mean_divergence if model.kind == "decoder" else relative_error
+    figures: Figures = {name: {} for name in model.inputs}
+    for form, by_input in results.items():
+        size = _megabytes(model, home, form)
+        for name, (output, peak) in by_input.items():
+            figures[name][form] = {"error": distance(output, results["float"][name][0]), "peak": peak, "size": size}
+    return figures
+
+
+def _megabytes(model: Model, home: Path, form: str) -> float:
+    folder = home / (form.partition("+")[0] if form.startswith("tflite") else form)
+    files = list(folder.glob(f"{model.file}*")) or folder.iterdir()
+    return sum(file.stat().st_size for file in files) / 2**20
+
+
+def time(model: Model, home: Path, rounds: int) -> Figures:
+    """Seconds. A peer has the time of its quickest setting."""
+    runs = {form: engines.start_each_way(model, home, form) for form in model.all_forms}
+    runs[tables.ON_TWO_THREADS] = [engines.start(model, home, "float+int8", threads=2)]
+    figures: Figures = {}
+    for name in model.inputs:
+        inputs, forms = load_inputs(home, name), [*model.forms(name), tables.ON_TWO_THREADS]
+        calls = {(form, run): functools.partial(run, inputs) for form in forms for run in runs[form]}
+        seconds = best_times(calls, Effort(rounds, _SECONDS_PER_BATCH))
+        figures[name] = {form: min(seconds[form, run] for run in runs[form]) for form in forms}
+    return figures
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", metavar="MODEL")
-    parser.add_argument("--seconds", type=float, default=6, help="for each timing")
+    parser = new_parser(__doc__)
+    parser.add_argument("steps", nargs="+", choices=("accelerate", "check", "time", "tables"))
+    add_models_option(parser)
+    parser.add_argument("--rounds", type=int, default=3, help="of timing, each of at least two runs; the best counts")
     args = parser.parse_args()
-    print("| model | chains | ms | gain | gain, 2 threads | peak MiB | error |\n|---|---|---|---|---|---|---|")
-    for name in args.only or sorted(path.stem for path in args.folder.glob("*.npz")):
-        with tempfile.TemporaryDirectory() as folder:
-            print(f"| {' | '.join(measure(args.folder / name, Path(folder), args.seconds))} |", flush=True)
+    homes = {MODELS[name]: args.folder / name for name in args.only}
+    for model, home in homes.items():
+        if not (home / "float").exists():
+            parser.error(f"{home} has no model; run tools.whole_models.export first, or leave {model.name} out")
+    measures = {"check": check, "time": functools.partial(time, rounds=args.rounds)}
+    for step in args.steps:
+        if step == "tables":
+            print(tables.describe(homes))
+            continue
+        for model, home in homes.items():
+            if step == "accelerate":
+                accelerate(model, home)
+            else:
+                print(f"{step}: {model.name}", flush=True)
+                (home / f"{step}.json").write_text(json.dumps(measures[step](model, home), indent=1))
 
 
 if __name__ == "__main__":
