@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import onnx_ir as ir
@@ -14,7 +14,7 @@ from ...support.progress import progress
 from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
-from . import float_softmax, fused_already, quantized_products, quantized_softmax, tables
+from . import float_softmax, fused_already, quantized_products, quantized_softmax, shape_arithmetic, tables
 from .attention import microsoft as microsoft_attention
 from .attention import rounding as attention_in_int8
 from .attention import rule as attention
@@ -34,6 +34,8 @@ class Stage(NamedTuple):
     rules: tuple[Rule, ...]
     """The first that applies to a node gets it."""
     needs_int8: bool = False
+    whole: Callable[[Editor], None] | None = None
+    """What it then does to each graph as a whole."""
 
 
 _ATTENTION_RULES = (attention.RULE, standard_attention.RULE, microsoft_attention.RULE)
@@ -44,6 +46,7 @@ STAGES = (
     Stage((norm_operators.RULE, written_norms.RULE)),
     Stage((embedding.RULE,), needs_int8=True),
     Stage((tables.RULE,), needs_int8=True),
+    Stage((), whole=shape_arithmetic.simplify),
 )
 
 # A function that has one of these is inlined.
@@ -82,7 +85,7 @@ def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Repo
             inline_functions(file, names)
         _check_nodes(model)
         context = Context(file, choices, names)
-        outcomes = [outcome for stage in stages for outcome in _rewrite_graph(file.graph, context, stage.rules)]
+        outcomes = [outcome for stage in stages for outcome in _rewrite_graph(file.graph, context, stage)]
     except ArgumentError:
         raise
     except (TypeError, ValueError, AttributeError, LookupError, RuntimeError, ir.passes.InvariantError) as error:
@@ -94,18 +97,20 @@ def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Repo
     return make_report(outcomes)
 
 
-def _rewrite_graph(graph: ir.Graph, context: Context, rules: Sequence[Rule]) -> Iterator[tuple[Verb, Outcome]]:
+def _rewrite_graph(graph: ir.Graph, context: Context, stage: Stage) -> Iterator[tuple[Verb, Outcome]]:
     for inner in (inner for node in graph for inner in subgraphs_of(node)):
-        yield from _rewrite_graph(inner, context, rules)
+        yield from _rewrite_graph(inner, context, stage)
     editor = Editor(graph, context)
     for node in progress(list(graph), "rewriting", "node"):
-        offered = [rule for rule in rules if operator_of(node) in rule.anchors]
+        offered = [rule for rule in stage.rules if operator_of(node) in rule.anchors]
         if offered and editor.has(node):
             label = editor.label = context.labels.get(node) or label_of(node)
             with blaming(f"{node.op_type} node", label):
                 outcome = _offer(editor, node, offered)
             if outcome is not None:
                 yield outcome[0], Outcome(label, outcome[1])
+    if stage.whole:
+        stage.whole(editor)
     editor.finish()
 
 

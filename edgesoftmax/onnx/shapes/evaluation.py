@@ -17,12 +17,18 @@ from ..nodes import REQUIRED, attribute_of
 
 MAX_ELEMENTS = 1024  # constant arithmetic is for shapes and factors
 
+_SIGNED = "signed"
 _serial_numbers = itertools.count()
 
 
 def new_size() -> Varying:
     """One that only a run will tell. It equals itself, and is never negative."""
     return Varying.of(("", next(_serial_numbers)))
+
+
+def may_be_negative(size: Size) -> bool:
+    """A model can compute such a number from sizes."""
+    return any(base[0] == _SIGNED for base in size.bases()) if isinstance(size, Varying) else size < 0
 
 
 @dataclass(frozen=True)
@@ -77,4 +83,5 @@ class Evaluation:
 
     def without_formula(self, left: Size, right: Size) -> Size:
         """The result of arithmetic on a varying size, where no product of sizes is sure to equal it."""
-        return new_size()
+        is_signed = self.operator == "Sub" or may_be_negative(left) or may_be_negative(right)
+        return Varying.of((_SIGNED, next(_serial_numbers))) if is_signed else new_size()

@@ -22,7 +22,7 @@ from ...graph.sizes import Size, product, quotient
 from ..dtypes import dtype_of
 from ..model_file import ModelFile
 from ..nodes import attribute_of, input_of, operator_of, subgraphs_of
-from .evaluation import MAX_ELEMENTS, Evaluation, new_size
+from .evaluation import MAX_ELEMENTS, Evaluation, may_be_negative, new_size
 from .layouts import RESHAPES
 from .runtime_operators import RESULTS, Shape, broadcast
 from .values import RULES, evaluate, shape_value
@@ -144,6 +144,8 @@ class Facts:
         if operator not in ("Reshape", "Flatten") or (operator == "Flatten" and shape is None):
             return None
         sizes = RESHAPES[operator](known, [new_size() for _ in known.sizes(1)] if shape is None else shape)
+        # A computed size that may be -1 in a run tells nothing.
+        sizes = [new_size() if size != -1 and may_be_negative(size) else size for size in sizes]
         return tuple(size if size != -1 else _size_left(shape, sizes) for size in sizes)
 
     def _ask_onnx(self, node: ir.Node) -> None:

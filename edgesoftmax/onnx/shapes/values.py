@@ -12,7 +12,7 @@ from ...core.arrays import HostArray
 from ...core.errors import ArgumentError, SizeLimitError
 from ...graph.sizes import Size, Varying, quotient
 from ..dtypes import dtype_of
-from .evaluation import MAX_ELEMENTS, Evaluation
+from .evaluation import MAX_ELEMENTS, Evaluation, may_be_negative
 from .layouts import RESHAPES, slices_of
 
 _PLAIN_CONSTANTS = {
@@ -159,7 +159,7 @@ def _is_whole(size: Size) -> bool:
 
 def _equal_sizes(node: Evaluation, left: Size, right: Size) -> bool:
     """PyTorch's `expand` asks which sizes are -1."""
-    if left != right and not _is_negative(left, right):
+    if left != right and (not _is_negative(left, right) or (may_be_negative(left) and may_be_negative(right))):
         raise ArgumentError("its result would depend on a size that varies")
     return left == right
 
