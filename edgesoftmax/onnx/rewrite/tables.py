@@ -34,7 +34,7 @@ def _take(editor: Editor, gather: ir.Node) -> str | None:
         return None
     if facts.types.get(table) != ir.DataType.FLOAT or input_of(gather, 1) is None or not is_constant(editor, table):
         return None
-    if not all(isinstance(size, int) for size in shape) or math.prod(shape) < LEAST_ELEMENTS:
+    if facts.elements(table) < LEAST_ELEMENTS:
         raise Declined("the table is too small to gain")
     source = table.producer()
     if source is not None and operator_of(source) == "DequantizeLinear":
@@ -50,15 +50,15 @@ def _take(editor: Editor, gather: ir.Node) -> str | None:
 
 
 def _is_among_the_smallest(editor: Editor, table: Value) -> bool:
-    facts, size = editor.facts, math.prod(editor.facts.shapes[table])
-    sizes = {value: math.prod(facts.shapes.get(value, ())) for value in facts.constants if value.uses()}
+    facts, size = editor.facts, editor.facts.elements(table)
+    sizes = {value: facts.elements(value) for value in facts.constants if value.uses()}
     smaller = [
         elements
         for value, elements in sizes.items()
         if elements <= size and value is not table and facts.types.get(value) == ir.DataType.FLOAT
         if any(operator_of(node) == "Gather" for node in value.consumers())
     ]
-    return bool(size + sum(smaller) <= FLOAT_SHARE * sum(sizes.values()))
+    return size + sum(smaller) <= FLOAT_SHARE * sum(sizes.values())
 
 
 def _rounded(table: HostArray) -> tuple[HostArray, HostArray]:

@@ -54,6 +54,11 @@ class Facts:
         array = self.values.get(value)
         return float(array.item()) if array is not None and array.size == 1 and array.dtype != object else None
 
+    def elements(self, value: ir.Value | None) -> int:
+        """0 unless every run gives it as many."""
+        count = product(self.shapes.get(value, (0,)))
+        return count if isinstance(count, int) else 0
+
     def carry_over(self, old: ir.Value, new: ir.Value) -> None:
         tables: tuple[dict[Any, Any], ...] = self.types, self.shapes, self.values
         for table in tables:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -71,10 +70,7 @@ def _open(editor: Editor, node: ir.Node) -> str:
         raise Declined("it lacks an input")
     if facts.types.get(input_of(node, WORDS + TO_SCALE * opening.is_quantized)) != ir.DataType.FLOAT:
         raise Declined("it is not known to be float32")
-    if (
-        node.inputs[WORDS] not in facts.constants
-        or math.prod(facts.shapes.get(node.inputs[WORDS], ())) < LEAST_ELEMENTS
-    ):
+    if node.inputs[WORDS] not in facts.constants or facts.elements(node.inputs[WORDS]) < LEAST_ELEMENTS:
         raise Declined("its table of words is not a large constant")
     if editor.opset < LEAST_OPSET:
         raise Declined(f"the model's opset is below {LEAST_OPSET}")
