@@ -351,6 +351,28 @@ es_status es_pack_weights(const es_operand *matrix, void *memory, size_t memory_
 /* Checks the header and the size of bytes that were packed before, and describes them. */
 es_status es_open_weights(const void *packed, size_t bytes, es_weights *weights);
 
+/* Threads that the caller has, in the place of the library's pool. `run` must call
+ * `task(argument, i)` once for each i below `count`, on any threads, and return when all have. The
+ * plan's `threads` then says into how many pieces the work may be cut. */
+typedef struct es_lent_threads {
+  size_t size;
+  void (*run)(void *context, void (*task)(void *, size_t), size_t count, void *argument);
+  void *context;
+} es_lent_threads;
+
+/* The arguments of es_run_operands that differ between layers. */
+typedef struct es_layer {
+  const es_plan *plan;
+  const es_operand *operands;
+  size_t count;
+} es_layer;
+
+/* Runs one to four ES_LINEAR layers on the same input, which it rounds only once. Each gives the
+ * bits that it would alone. Their plans must agree in `length`, `threads` and `isa`, and then need
+ * one workspace of the same size. `threads` may be NULL. */
+es_status es_run_linear_layers(const es_layer *layers, size_t count, size_t outer, void *workspace,
+                               const es_lent_threads *threads);
+
 /* A static sentence that says what is wrong. */
 const char *es_status_message(es_status status);
 

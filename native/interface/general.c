@@ -2,26 +2,11 @@
 #include "ops/operations.h"
 #include "runtime/planning.h"
 #include "runtime/running.h"
-
-static inline es_status sort_operands(const es_operand *given, size_t count, es_operands *sorted) {
-  if (!given) return ES_ERROR_NULL;
-  if (!count || count > ES_MAX_ROLE) return ES_ERROR_OPERAND;
-  es_role_set roles = 0;
-  for (const es_operand *operand = given; operand < given + count; operand++) {
-    if (operand->size != sizeof *operand) return ES_ERROR_STRUCT_SIZE;
-    const es_role role = operand->role;
-    if (role < 1 || role > ES_MAX_ROLE || roles & ES_ROLE(role)) return ES_ERROR_OPERAND;
-    if (role >= ES_ROLES) return ES_ERROR_UNSUPPORTED; /* by a small build */
-    roles |= ES_ROLE(role);
-    sorted->of[role] = operand;
-  }
-  sorted->roles = roles;
-  return ES_OK;
-}
+#include "sorting.h"
 
 static es_status make_request(const es_descriptor *descriptor, const es_operand *given,
                               size_t count, es_operands *operands, es_request *request) {
-  const es_status status = sort_operands(given, count, operands);
+  const es_status status = es_sort_operands(given, count, operands);
   if (status) return status;
   *request = (es_request){.descriptor = descriptor, .roles = operands->roles, .operands = operands};
   ES_FOR_EACH_ROLE (role, operands->roles & ~(ES_ROLE(ES_MASK) | ES_ROLE(ES_WEIGHTS)))
@@ -52,6 +37,6 @@ es_status es_run_operands(const es_plan *plan, size_t outer, const es_operand *g
                           void *workspace) {
   if (!plan) return ES_ERROR_NULL;
   es_operands operands;
-  const es_status status = sort_operands(given, count, &operands);
+  const es_status status = es_sort_operands(given, count, &operands);
   return status ? status : es_run_plan(plan, outer, &operands, workspace);
 }

@@ -1,7 +1,6 @@
 #include "float_rows.h"
 
 #include "attributes.h"
-#include "runtime/running.h"
 
 es_status es_check_float_rows(const es_plan *plan, unsigned taken) {
   const es_descriptor *d = &plan->descriptor;
@@ -21,12 +20,10 @@ es_status es_read_float_rows(es_job *job, const es_operands *operands) {
     const es_operand *operand = operands->of[role];
     if (operand->rank) return ES_ERROR_OPERAND;
     if (result.bytes && !operand->data) return ES_ERROR_NULL;
-    const bool is_whole = role == ES_RESIDUAL;
-    const es_extent extent = {(uintptr_t)operand->data,
-                              is_whole ? result.bytes : job->plan->outer_strides[ES_OUTPUT]};
-    if (es_overlap(result, extent) && !(is_whole && extent.start == result.start))
-      return ES_ERROR_OVERLAP;
     job->data[role] = operand->data;
+    const es_extent extent = es_extent_beside_result(job, role);
+    if (es_overlap(result, extent) && !(role == ES_RESIDUAL && extent.start == result.start))
+      return ES_ERROR_OVERLAP;
   }
   return ES_OK;
 }

@@ -37,8 +37,10 @@ struct es_job {
   void *output;
   char *workspace; /* the shared part, then the threads' */
 #if !ES_SMALL
-  void *arguments;   /* what the operation's `read_operands` found */
-  es_status *status; /* for a fault that only the kernel can find; it then writes nothing */
+  void *arguments;    /* what the operation's `read_operands` found */
+  es_status *status;  /* for a fault that only the kernel can find; it then writes nothing */
+  const es_job *next; /* another on the same input, if its kernel takes several; or NULL */
+  const es_lent_threads *lent; /* NULL for the pool */
 #endif
 };
 
@@ -134,5 +136,8 @@ typedef void es_range_fn(const es_job *job, size_t first, size_t end, void *scra
 
 /* Does `tasks` tasks of about `elements` elements each, on as many of the plan's threads as pay. */
 void es_parallel(const es_job *job, es_range_fn *function, size_t tasks, size_t elements);
+
+/* Likewise, on job->lent. */
+void es_parallel_on_lent(const es_job *job, es_range_fn *function, size_t tasks, size_t elements);
 
 #endif

@@ -12,6 +12,9 @@ static inline void es_start_job(es_job *job, const es_plan *plan, size_t outer, 
   job->data[ES_INPUT] = job->input = input;
   job->data[ES_OUTPUT] = job->output = output;
   job->workspace = workspace;
+#if !ES_SMALL
+  job->next = NULL, job->lent = NULL;
+#endif
 }
 
 /* Checks the data of the required operands, which are in C order. */

@@ -11,10 +11,12 @@ import onnx_ir as ir
 from ...core.arrays import HostArray
 from ..dtypes import dtype_of
 from ..nodes import attribute_of, operator_of
+from ..shapes.evaluation import Evaluation
+from ..shapes.layouts import slices_of
 from .editor import Editor, Value
 from .rule import Declined
 
-MAX_STEPS = 16  # from what is stored to what is used
+MAX_STEPS = 32  # from what is stored to what is used
 
 
 def is_constant(editor: Editor, value: Value) -> bool:
@@ -54,6 +56,10 @@ def _reshape(node: ir.Node, x: Any, shape: Any = None) -> Any:
     return x.reshape([size or x.shape[axis] for axis, size in enumerate(sizes)] if x.size else sizes)
 
 
+def _slice(node: ir.Node, x: Any, *bounds: Any) -> Any:
+    return x[slices_of(Evaluation(node, [x, *bounds], None), x.shape)]  # type: ignore[arg-type]
+
+
 def _dequantize(node: ir.Node, steps: Any, scale: Any, zero_point: Any = None) -> Any:
     if attribute_of(node, "block_size", default=0) or steps.dtype not in (np.int8, np.uint8):
         raise Declined("its constant is quantized in blocks, or not to 8-bit integers")
@@ -69,6 +75,7 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "Identity": lambda node, x: x,
     "Transpose": lambda node, x: x.transpose(attribute_of(node, "perm", "INTS", None)),
     "Reshape": _reshape,
+    "Slice": _slice,
     "Cast": _cast,
     "Sub": lambda node, a, b: a - b,
     "Mul": lambda node, a, b: a * b,

@@ -22,6 +22,8 @@ from .attention import standard as standard_attention
 from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
+from .linear import joining
+from .linear import rule as linear
 from .norms import embedding
 from .norms import operators as norm_operators
 from .norms import written_out as written_norms
@@ -47,6 +49,8 @@ STAGES = (
     Stage((embedding.RULE,), needs_int8=True),
     Stage((tables.RULE,), needs_int8=True),
     Stage((), whole=shape_arithmetic.simplify),
+    Stage((linear.RULE,), needs_int8=True),
+    Stage((joining.RULE,), needs_int8=True),
 )
 
 # A function that has one of these is inlined.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import onnx_ir as ir
@@ -81,6 +82,11 @@ def _our_attention(node: ir.Node, shapes: Shapes) -> Shape:
     return transposed("y", (*rows[:-1], v[-1]))
 
 
+def _linear(layer: int, node: ir.Node, shapes: Shapes) -> Shape:
+    product = (*shapes[0][:-1], attribute_of(node, "outputs", "INTS")[layer])
+    return product if node.inputs[1] is None else broadcast(product, shapes[1])
+
+
 _LIKE_INPUT = Result(0)
 _MASK_INDEX = Result(0, lambda node, shapes: (shapes[0][0],))
 _ELEMENTWISE = "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding QLinearSoftmax QLinearSigmoid QLinearLeakyRelu"
@@ -110,6 +116,7 @@ RESULTS: dict[str, dict[int, Result]] = {
     **{f"{DOMAIN}.{age}Attention": {0: Result(ir.DataType.FLOAT, _our_attention)} for age in ("Edge", "")},
     **{f"{DOMAIN}.{age}{name}": {0: _LIKE_INPUT} for age in ("Edge", "") for name in ("Softmax", "LogSoftmax")},
     **{f"{DOMAIN}.Edge{name}": {0: _LIKE_INPUT} for name in ("LayerNorm", "RmsNorm")},
+    f"{DOMAIN}.EdgeLinear": {layer: Result(0, partial(_linear, layer)) for layer in range(4)},
     # It puts these two in the standard domain, the first before that had one.
     "LayerNormalization": {0: Result(1)},
     "SimplifiedLayerNormalization": {0: Result(1)},

@@ -15,6 +15,7 @@ typedef struct plan_key {
     int32_t zero_point;
     double scale;
   } operands[ES_MAX_PLAN_OPERANDS];
+  es_weights weights;
 } plan_key;
 
 struct es_kept_plan {
@@ -32,6 +33,7 @@ static void fill_key(const es_descriptor *d, const es_operand *operands, size_t 
       KEEP(epsilon);
   for (size_t i = 0; i < count; i++) {
     key->operands[i].role = operands[i].role;
+    if (operands[i].role == ES_WEIGHTS) key->weights = *(const es_weights *)operands[i].data;
     const es_tensor_info *info = operands[i].info;
     if (!info) continue;
     key->operands[i].type = info->type;

@@ -23,12 +23,29 @@ const char *es_read_beta(const es_source *source, float *beta) {
   return es_read_float(source, "beta", beta) ? NULL : "it needs the attribute beta, as a float";
 }
 
-static const char *read_axes(const es_source *source, const char *name, es_shape *into) {
+bool es_read_ints(const es_source *source, const char *name, size_t room, int64_t *values,
+                  size_t *count) {
   ort_KernelInfoGetAttributeArray_int64 *read = ORT(source->api, KernelInfoGetAttributeArray_int64);
+  *count = 0;
+  if (!is_found(source, read(source->node, name, NULL, count))) return true;
+  return *count <= room && is_found(source, read(source->node, name, values, count));
+}
+
+size_t es_count_inputs(const es_source *source) {
+  size_t count;
+  return is_found(source, ORT(source->api, KernelInfo_GetInputCount)(source->node, &count)) ? count
+                                                                                            : 0;
+}
+
+size_t es_count_outputs(const es_source *source) {
+  size_t count;
+  return is_found(source, ORT(source->api, KernelInfo_GetOutputCount)(source->node, &count)) ? count
+                                                                                             : 0;
+}
+
+static const char *read_axes(const es_source *source, const char *name, es_shape *into) {
   int64_t axes[ES_MAX_AXES];
-  if (!is_found(source, read(source->node, name, NULL, &into->rank))) return NULL;
-  if (into->rank > ES_MAX_AXES || !is_found(source, read(source->node, name, axes, &into->rank)))
-    return ES_TOO_MANY_AXES;
+  if (!es_read_ints(source, name, ES_MAX_AXES, axes, &into->rank)) return ES_TOO_MANY_AXES;
   for (size_t i = 0; i < into->rank; i++)
     into->sizes[i] = axes[i] < 0 || axes[i] > ES_MAX_AXES ? ES_MAX_AXES : (size_t)axes[i];
   return NULL;

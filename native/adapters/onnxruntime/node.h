@@ -58,12 +58,21 @@ struct es_kind {
 
 extern const es_kind es_attention_kind, es_softmax_kind, es_log_softmax_kind;
 extern const es_kind es_layer_norm_kind, es_rms_norm_kind;
+extern const es_kind es_linear_kind;
 
 /* ---- attributes.c ---- */
 
 /* These two return whether the node has that attribute, of that type. */
 bool es_read_float(const es_source *source, const char *name, float *value);
 bool es_read_int(const es_source *source, const char *name, int64_t *value);
+
+/* Returns false if there are more than `room`. An attribute that is missing has none. */
+bool es_read_ints(const es_source *source, const char *name, size_t room, int64_t *values,
+                  size_t *count);
+
+/* Of a node's ports, up to the last that it uses. */
+size_t es_count_inputs(const es_source *source);
+size_t es_count_outputs(const es_source *source);
 
 const char *es_read_beta(const es_source *source, float *beta);
 
@@ -87,8 +96,19 @@ const char *es_read_input(es_node_call *call, size_t index, const es_tensor_attr
 const char *es_make_output(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
                            es_shape shape, es_strided *t);
 
-/* The first input, and a first output of its shape, each as a matrix of rows. They may have any
- * rank. */
+/* An input while the node is created. It is all zeros unless it is a constant of this very graph.
+ */
+const char *es_read_constant(const es_source *source, size_t index, es_strided *t);
+
+/* The first input as a matrix of rows. It may have any rank. */
+const char *es_read_matrix(es_node_call *call, const es_tensor_attributes *attributes,
+                           es_strided *t);
+
+/* Likewise an output, which has the first input's shape but for rows of `length`. */
+const char *es_make_matrix(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
+                           size_t length, es_strided *t);
+
+/* The first input, and a first output of its shape. */
 const char *es_read_matrices(es_node_call *call, const es_tensor_attributes attributes[2],
                              es_strided matrices[2]);
 
@@ -108,5 +128,8 @@ const char *es_run_rows(es_node_call *call, es_descriptor descriptor, const es_s
 typedef es_status es_task(const void *job, size_t task, void *workspace);
 const char *es_run_tasks(es_node_call *call, const es_plan *plan, es_task *task, const void *job,
                          size_t count, bool share);
+
+/* The session's threads, for as long as the call lasts. */
+es_lent_threads es_threads_of(es_node_call *call);
 
 #endif

@@ -43,6 +43,10 @@ typedef struct ort_operator ort_operator;
   X(99, ReleaseTensorTypeAndShapeInfo, void, (ort_layout *))                                       \
   X(163, KernelInfoGetAttributeArray_int64, ort_status *,                                          \
     (const ort_node *, const char *, int64_t *, size_t *))                                         \
+  X(230, KernelInfo_GetInputCount, ort_status *, (const ort_node *, size_t *))                     \
+  X(231, KernelInfo_GetOutputCount, ort_status *, (const ort_node *, size_t *))                    \
+  X(249, KernelInfoGetConstantInput_tensor, ort_status *,                                          \
+    (const ort_node *, size_t, int *, ort_value **))                                               \
   X(274, KernelContext_ParallelFor, ort_status *,                                                  \
     (const ort_context *, void (*)(void *, size_t), size_t, size_t, void *))
 

@@ -31,3 +31,15 @@ const char *es_run_tasks(es_node_call *call, const es_plan *plan, es_task *task,
     run_some(&t, 0, count);
   return call->status ? ES_RUNTIME_FAILED : es_failure(atomic_load(&t.status));
 }
+
+static void run_on_session(void *shared, void (*task)(void *, size_t), size_t count,
+                           void *argument) {
+  es_node_call *call = shared;
+  if (!call->status)
+    call->status =
+        ORT(call->node->api, KernelContext_ParallelFor)(call->context, task, count, 0, argument);
+}
+
+es_lent_threads es_threads_of(es_node_call *call) {
+  return (es_lent_threads){sizeof(es_lent_threads), run_on_session, call};
+}

@@ -69,52 +69,89 @@ const char *es_read_input(es_node_call *call, size_t index, const es_tensor_attr
   return failure ? failure : transpose(t, &attributes->axes);
 }
 
+static const char *allocate_output(es_node_call *call, size_t index, const int64_t *sizes,
+                                   size_t rank, ort_value **value) {
+  *value = NULL;
+  call->status =
+      ORT(call->node->api, KernelContext_GetOutput)(call->context, index, sizes, rank, value);
+  return call->status ? ES_RUNTIME_FAILED : *value ? NULL : "an output is missing";
+}
+
 const char *es_make_output(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
                            es_shape shape, es_strided *t) {
-  const es_node *node = call->node;
   *t = (es_strided){.shape = shape};
   const char *failure = transpose(t, &attributes->axes);
   if (failure) return failure;
   int64_t sizes[ES_MAX_AXES];
   for (size_t i = 0; i < shape.rank; i++) sizes[i] = (int64_t)t->shape.sizes[i];
   ort_value *value;
-  if ((call->status = ORT(node->api, KernelContext_GetOutput)(call->context, index, sizes,
-                                                              shape.rank, &value)))
-    return ES_RUNTIME_FAILED;
+  if ((failure = allocate_output(call, index, sizes, shape.rank, &value))) return failure;
   const es_shape back = es_inverse_order(&attributes->axes);
   failure = read_value(call, value, false, attributes, t);
   return failure ? failure : transpose(t, &back);
 }
 
-/* `in` has its rank, and room for that many sizes. */
-static const char *read_matrices(es_node_call *call, ort_value *input, stored *in,
-                                 const es_tensor_attributes attributes[2], es_strided matrices[2]) {
-  const es_node *node = call->node;
-  const char *failure = read_stored(call, input, in->rank, in);
-  if (failure) return failure;
-  es_shape rows = {.rank = 2, .sizes = {1, 1}};
-  for (size_t i = 0; i < in->rank; i++) rows.sizes[i + 1 == in->rank] *= (size_t)in->sizes[i];
-  if ((failure = view(in, rows, false, &attributes[0], &matrices[0]))) return failure;
-  ort_value *output;
-  if ((call->status =
-           ORT(node->api, KernelContext_GetOutput)(call->context, 0, in->sizes, in->rank, &output)))
+const char *es_read_constant(const es_source *source, size_t index, es_strided *t) {
+  es_node_call call = {.node = &(es_node){.api = source->api}};
+  int is_constant = 0;
+  ort_value *value;
+  *t = (es_strided){0};
+  if (index < es_count_inputs(source))
+    call.status = ORT(source->api, KernelInfoGetConstantInput_tensor)(source->node, index,
+                                                                      &is_constant, &value);
+  const char *failure = call.status ? ES_RUNTIME_FAILED
+                        : is_constant
+                            ? read_value(&call, value, false, &(es_tensor_attributes){0}, t)
+                            : NULL;
+  if (call.status) ORT(source->api, ReleaseStatus)(call.status);
+  return failure;
+}
+
+/* With all its sizes, which the caller frees. */
+static const char *read_first_input(es_node_call *call, stored *s) {
+  ort_value *input;
+  *s = (stored){0};
+  if ((call->status = ORT(call->node->api, KernelContext_GetInput)(call->context, 0, &input)))
     return ES_RUNTIME_FAILED;
-  stored out = {0};
-  failure = read_stored(call, output, 0, &out);
-  return failure ? failure : view(&out, rows, false, &attributes[1], &matrices[1]);
+  const char *failure = read_stored(call, input, 0, s);
+  if (failure) return failure;
+  s->sizes = calloc(s->rank + 1, sizeof *s->sizes);
+  return s->sizes ? read_stored(call, input, s->rank, s) : es_failure(ES_ERROR_MEMORY);
+}
+
+static es_shape matrix_shape(const stored *s) {
+  es_shape shape = {.rank = 2, .sizes = {1, 1}};
+  for (size_t i = 0; i < s->rank; i++) shape.sizes[i + 1 == s->rank] *= (size_t)s->sizes[i];
+  return shape;
+}
+
+const char *es_read_matrix(es_node_call *call, const es_tensor_attributes *attributes,
+                           es_strided *t) {
+  stored in;
+  const char *failure = read_first_input(call, &in);
+  if (!failure) failure = view(&in, matrix_shape(&in), false, attributes, t);
+  free(in.sizes);
+  return failure;
+}
+
+const char *es_make_matrix(es_node_call *call, size_t index, const es_tensor_attributes *attributes,
+                           size_t length, es_strided *t) {
+  stored in, out = {0};
+  ort_value *value;
+  const char *failure = read_first_input(call, &in);
+  if (!failure && in.rank) in.sizes[in.rank - 1] = (int64_t)length;
+  if (!failure && !in.rank && length != 1) failure = "its input needs an axis";
+  if (!failure) failure = allocate_output(call, index, in.sizes, in.rank, &value);
+  if (!failure) failure = read_stored(call, value, 0, &out);
+  if (!failure) failure = view(&out, matrix_shape(&in), false, attributes, t);
+  free(in.sizes);
+  return failure;
 }
 
 const char *es_read_matrices(es_node_call *call, const es_tensor_attributes attributes[2],
                              es_strided matrices[2]) {
-  ort_value *input;
-  if ((call->status = ORT(call->node->api, KernelContext_GetInput)(call->context, 0, &input)))
-    return ES_RUNTIME_FAILED;
-  stored in = {0};
-  const char *failure = read_stored(call, input, 0, &in);
-  if (failure) return failure;
-  in.sizes = calloc(in.rank + 1, sizeof *in.sizes);
-  failure = in.sizes ? read_matrices(call, input, &in, attributes, matrices)
-                     : es_failure(ES_ERROR_MEMORY);
-  free(in.sizes);
-  return failure;
+  const char *failure = es_read_matrix(call, &attributes[0], &matrices[0]);
+  return failure
+             ? failure
+             : es_make_matrix(call, 0, &attributes[1], matrices[0].shape.sizes[1], &matrices[1]);
 }

@@ -62,15 +62,20 @@ static void round_tiles(const es_job *job, size_t first, size_t end, void *scrat
     }
 }
 
+static size_t strips_of(const es_job *job) {
+  return es_divide_up(es_linear_of(job->plan)->layout.outputs, ES_STRIP_OUTPUTS);
+}
+
 /* A strip's chunks are neighbouring tasks, so each thread reads only its own share of the weights.
- */
+ * The strips of the next jobs follow. */
 static void multiply_chunks(const es_job *job, size_t first, size_t end, void *scratch) {
   const constants *c = job->plan->state;
-  const es_linear_parameters *p = es_linear_of(job->plan);
-  const es_packed_layout *l = &p->layout;
   const batch *b = job->arguments;
-  for (size_t task = first; task < end; task++) {
-    const size_t output = task / b->chunks * ES_STRIP_OUTPUTS,
+  for (size_t task = first, passed = 0; task < end; task++) {
+    for (; task / b->chunks >= passed + strips_of(job); job = job->next) passed += strips_of(job);
+    const es_linear_parameters *p = es_linear_of(job->plan);
+    const es_packed_layout *l = &p->layout;
+    const size_t output = (task / b->chunks - passed) * ES_STRIP_OUTPUTS,
                  row = task % b->chunks * c->chunk_rows;
     const factors f = {
         .rows = es_min(c->chunk_rows, b->rows - row),
@@ -92,8 +97,11 @@ static void multiply_chunks(const es_job *job, size_t first, size_t end, void *s
 void run_linear(const es_job *job) {
   const constants *c = job->plan->state;
   const es_packed_layout *l = &es_linear_of(job->plan)->layout;
-  const size_t tile_rows = c->products->tile_rows,
-               strips = es_divide_up(l->outputs, ES_STRIP_OUTPUTS);
+  const size_t tile_rows = c->products->tile_rows;
+  size_t strips = 0;
+  for (const es_job *each = job; each; each = each->next) strips += strips_of(each);
+  void (*parallel)(const es_job *, es_range_fn *, size_t, size_t) =
+      job->lent ? es_parallel_on_lent : es_parallel;
   /* Batches of equal size, since a short last one would read all the weights for a few rows. */
   const size_t batches = es_divide_up(job->outer, c->batch_rows),
                batch_rows = es_round_up(es_divide_up(job->outer, batches), tile_rows);
@@ -104,9 +112,9 @@ void run_linear(const es_job *job) {
   for (; b.first < job->outer; b.first += b.rows) {
     b.rows = es_min(batch_rows, job->outer - b.first);
     b.chunks = es_divide_up(b.rows, c->chunk_rows);
-    es_parallel(&own, round_tiles, es_divide_up(b.rows, tile_rows), tile_rows * l->depth);
+    parallel(&own, round_tiles, es_divide_up(b.rows, tile_rows), tile_rows * l->depth);
     const size_t rows = es_min(b.rows, c->chunk_rows) + ROWS_FOR_READING;
-    es_parallel(&own, multiply_chunks, strips * b.chunks,
-                rows * ES_STRIP_OUTPUTS * l->depth / PRODUCTS_PER_ELEMENT);
+    parallel(&own, multiply_chunks, strips * b.chunks,
+             rows * ES_STRIP_OUTPUTS * l->depth / PRODUCTS_PER_ELEMENT);
   }
 }

@@ -1,0 +1,1 @@
+"""The rules that put linear layers on our kernel."""
