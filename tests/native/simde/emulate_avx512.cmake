@@ -5,6 +5,7 @@ function(emulate_avx512)
     list(FILTER options EXCLUDE REGEX "^-mavx(512|vnni)")
     set_target_properties(${target} PROPERTIES COMPILE_OPTIONS "${options};-Wno-psabi")
     target_include_directories(${target} SYSTEM PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+    target_precompile_headers(${target} PRIVATE <immintrin.h>) # which takes a second to read
   endforeach()
   target_include_directories(edgesoftmax_portable SYSTEM PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
 endfunction()

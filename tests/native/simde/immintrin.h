@@ -1,10 +1,10 @@
 /* Stands in for <immintrin.h>, so that simd/avx512.h runs on a CPU with only AVX2. SIMDe does most
  * intrinsics. The rest are written here from Intel's descriptions, on 256-bit halves or on lanes.
  */
-#include_next <immintrin.h>
-
 #ifndef ES_TESTS_IMMINTRIN_H
 #define ES_TESTS_IMMINTRIN_H
+
+#include_next <immintrin.h>
 
 #define SIMDE_X86_AVX512F_ENABLE_NATIVE_ALIASES
 #define SIMDE_X86_AVX512BW_ENABLE_NATIVE_ALIASES
