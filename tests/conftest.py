@@ -1,4 +1,4 @@
-"""Fixtures for every area, the `--full` switch, and the rule that a skip needs an accepted reason."""
+"""Fixtures for every area, the switches, and the rule that a skip needs an accepted reason."""
 
 import importlib.util
 import os
@@ -10,10 +10,16 @@ from tests.support.skips import UNAVAILABLE
 
 
 @pytest.fixture
-def backends():
-    """The names of the reference backend, and of the cpu backend on each instruction set that runs here."""
+def cpu_backends():
+    """The names of the cpu backend on each instruction set that runs here."""
     with pinned_backends():
-        yield HOST_BACKENDS
+        yield CPU_BACKENDS
+
+
+@pytest.fixture
+def backends(request, cpu_backends):
+    """The name of the reference backend, and `cpu_backends`."""
+    return cpu_backends if request.config.getoption("no_reference") else HOST_BACKENDS
 
 
 @pytest.fixture(params=HOST_BACKENDS)
@@ -30,6 +36,7 @@ def cpu_backend(request, backends):
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the long campaigns")
+    parser.addoption("--no-reference", action="store_true", help="leave out the reference backend, which runs no C")
 
 
 def pytest_configure(config):
@@ -45,8 +52,18 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("full") and "full" not in config.getoption("markexpr"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("full")])
-        items[:] = [item for item in items if not item.get_closest_marker("full")]
+        _deselect(config, items, lambda item: item.get_closest_marker("full"))
+    if config.getoption("no_reference"):
+        _deselect(config, items, _runs_the_reference)
+
+
+def _runs_the_reference(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("backend") == "reference"
+
+
+def _deselect(config, items, is_unwanted):
+    config.hook.pytest_deselected(items=list(filter(is_unwanted, items)))
+    items[:] = [item for item in items if not is_unwanted(item)]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -37,20 +37,20 @@ def test_every_gap_repeated_along_a_row(op, length, cpu_backend):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 @pytest.mark.parametrize("op", SOFTMAXES)
-def test_every_gap_from_every_maximum(op, dtype, backends):
+def test_every_gap_from_every_maximum(op, dtype, cpu_backends):
     limits = np.iinfo(dtype)
     rows = np.minimum.outer(np.arange(limits.min, limits.max + 1), np.arange(limits.min, limits.max + 1)).astype(dtype)
     for scale, beta in [(0.03, 1.0), (0.1, 1.0), (0.1, -1.0), (0.7, 1.0), (1.7, -1.0)]:
         x = es.QTensor(rows if beta > 0 else ~rows, scale)
         exact = Exact(op, x, beta=beta)
-        for backend in backends[1:]:
+        for backend in cpu_backends:
             exact.check(getattr(es, op)(x, beta=beta, backend=backend))
 
 
-def test_scales_and_lengths(backends):
+def test_scales_and_lengths(cpu_backends):
     shapes = [(37, 80), (37, 129), (11, 513), (2, 4096), (1, 9001)]
     cases = [Case(op, "int8", shape, scale=scale) for op in SOFTMAXES for shape in shapes for scale in SCALES[::3]]
-    assert_cases(cases, backends[1:])
+    assert_cases(cases, cpu_backends)
 
 
 def test_a_row_does_not_depend_on_the_rows_beside_it(cpu_backend):

@@ -17,14 +17,14 @@ def into(case, x, mask, outs, **options):
 
 @pytest.mark.parametrize(("shape", "axis"), LARGE_LAYOUTS, ids=str)
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "int16"])
-def test_any_thread_count(dtype, shape, axis, backends):
+def test_any_thread_count(dtype, shape, axis, cpu_backends):
     for index, op in enumerate(OPS[:4]):
         mask = "random" if (index + shape[axis]) % 3 == 0 and shape[0] > 1 else "last_axis" if index == 1 else None
         result = "float32" if dtype == "int16" and op in SOFTMAXES else None
         case = Case(op, dtype, shape, axis, result, values="tied" if op == "top_k" else "normal", mask=mask, k=3)
         x, mask = case.inputs()
         check = case.checker(x, mask)
-        for backend in backends[1:]:
+        for backend in cpu_backends:
             alone = case.run(x, mask, backend=backend)
             check(alone)
             for threads in (2, 7):

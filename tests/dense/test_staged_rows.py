@@ -10,7 +10,7 @@ from tests.support.tensors import assert_same_bits
 
 
 @pytest.mark.parametrize("inner", range(2, 8))
-def test_a_narrow_inner(inner, backends):
+def test_a_narrow_inner(inner, cpu_backends):
     shapes = [
         (70, 9, inner),
         (13, 8 * inner + 16, inner),
@@ -25,19 +25,19 @@ def test_a_narrow_inner(inner, backends):
         {"dtype": "int8", "mask": "random"},
     ]
     cases = [Case(op, shape=shape, axis=1, **each) for op in OPS[:3] for shape in shapes for each in variants]
-    assert_cases(cases, backends[1:])
+    assert_cases(cases, cpu_backends)
 
 
 @pytest.mark.parametrize("shape", [(70, 9), (5, 3, 37), (9, 1000), (3, 9001)], ids=str)
 @pytest.mark.parametrize(("dtype", "scale"), [("int8", None), ("uint8", 9.0), ("int16", None), ("int16", 0.05)])
-def test_per_channel_rows(dtype, scale, shape, backends):
+def test_per_channel_rows(dtype, scale, shape, cpu_backends):
     cases = [
         Case(op, dtype, shape, result=result, scale=scale, channel_axis=axis, **more)
         for op in SOFTMAXES
         for axis in range(len(shape))
         for result, more in [("float32", {}), ("float32", {"mask": "random", "beta": -0.7}), (None, {})]
     ]
-    assert_cases(cases, backends[1:])
+    assert_cases(cases, cpu_backends)
 
 
 @pytest.mark.parametrize("length", [40, 9001])
@@ -64,7 +64,7 @@ def test_threads_share_a_per_channel_row(op, cpu_backend):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
-def test_long_rows_that_each_have_one_scale(dtype, backends):
+def test_long_rows_that_each_have_one_scale(dtype, cpu_backends):
     cases = [
         Case(op, dtype, shape, result=result, channel_axis=axis, **more)
         for op in SOFTMAXES
@@ -72,7 +72,7 @@ def test_long_rows_that_each_have_one_scale(dtype, backends):
         for result in (None, "float32", "float16")
         for more in ({}, {"beta": -0.4}, {"mask": "random"})
     ]
-    assert_cases(cases, backends[1:], threads=2)
+    assert_cases(cases, cpu_backends, threads=2)
 
 
 @pytest.mark.parametrize("op", SOFTMAXES)

@@ -7,7 +7,7 @@ IN_BYTES := tests/layers/test_linear_kernels.py tests/attention/test_int8.py
 .PHONY: test-avx512
 test-avx512: $(VENV)/tools ## Run the case table on the AVX-512 kernels through SIMDe
 	$(call build_variant,avx512,$(AS_RELEASED) $(EMULATED_AVX512))
-	PYTHONPATH=build/avx512 EDGESOFTMAX_ISA=avx512 $(PYTHON) -m pytest -q -n auto -k "not reference and not hugging" \
+	PYTHONPATH=build/avx512 EDGESOFTMAX_ISA=avx512 $(PYTHON) -m pytest -q -n auto --no-reference -k "not hugging" \
 	  tests/dense/test_table.py tests/dense/test_same_bits.py tests/native/test_guard_pages.py \
 	  tests/dense/test_bias.py tests/dense/test_cross_entropy.py tests/attention/test_table.py \
 	  tests/grouped/test_contract.py tests/gradients/test_definition.py \

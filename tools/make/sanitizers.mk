@@ -14,7 +14,7 @@ RUNNABLE_ONLY = -DEDGESOFTMAX_AVX512=$(if $(shell grep -m1 -w avx512vl /proc/cpu
 # The engines throw C++ exceptions, which the runtime can pass on only if it finds their library as it starts.
 ASAN_PRELOAD = $(shell $(CLANG) -print-file-name=libclang_rt.asan-$(shell uname -m).so) libstdc++.so.6
 ASAN_PYTEST = PYTHONPATH=build/asan LD_PRELOAD="$(ASAN_PRELOAD)" ASAN_OPTIONS=detect_leaks=0 \
-  $(PYTHON) -m pytest -q -n auto --capture=sys
+  $(PYTHON) -m pytest -q -n auto --capture=sys --no-reference
 
 # $(call build_variant,NAME,CMAKE OPTIONS) builds into build/NAME, which PYTHONPATH can then name.
 build_variant = export PATH="$(abspath $(VENV))/bin:$$PATH"; \
@@ -46,13 +46,13 @@ test-asan-core: asan-library
 	  tests/dense/test_top_k.py tests/layers/test_linear_kernels.py tests/layers/test_norms.py \
 	  tests/attention/test_int8.py tests/attention/test_padding.py tests/sampling -k "not hugging" $(PYTEST_ARGS)
 
-# The files that are left out spend their time in PyTorch, in new processes, or in kernels that the fuzzer covers.
+# What is left out spends its time in Python, in PyTorch, in new processes, or in kernels that the fuzzer covers.
 test-asan-adapters: asan-library
 	$(call link_program,cmsis_calls,asan,$(ASAN) -Inative native/adapters/cmsis/softmax.c)
 	build/asan/cmsis_calls
 	$(ASAN_PYTEST) -p tests.support.exact_buffers tests/tflite tests/onnxruntime \
 	  --ignore=tests/onnxruntime/test_exports.py --ignore=tests/tflite/test_processes.py \
-	  --ignore=tests/tflite/test_bit_exact.py $(PYTEST_ARGS)
+	  --ignore=tests/tflite/test_bit_exact.py -k "not rewritten_or_refused and not work_on_branches" $(PYTEST_ARGS)
 
 test-tsan: $(VENV)/tools ## Run the pool and shared plans under ThreadSanitizer
 	$(call build_variant,tsan,$(call checked,$(TSAN)) $(SCALAR_ONLY))
