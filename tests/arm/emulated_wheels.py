@@ -4,6 +4,8 @@ import pickle
 import re
 import subprocess
 import zipfile
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -15,7 +17,41 @@ from tools.arm.machines import A7, A7_WITHOUT_NEON, A53, A76, N2, ROOT
 
 CORES = [A53, A76, A7, A7_WITHOUT_NEON]
 # Importing the package first keeps pytest from finding the checkout's.
-PYTEST = ["-c", "import edgesoftmax, pytest; raise SystemExit(pytest.main())", "-q", "-p", "no:cacheprovider"]
+PYTEST = ["-c", "import edgesoftmax, pytest; raise SystemExit(pytest.main())", "-p", "no:cacheprovider"]
+
+
+class Suite(NamedTuple):
+    """Files of tests, the cores that run them, and what `pytest -k` chooses from them, without and with --full."""
+
+    files: list
+    cores: list
+    quick: str = ""
+    full: str = ""
+
+
+DRAWS = "test_the_contract and not at_length and (float32 or 2049-int8 or 700-float64)"
+ORDERS = "(any_k and float32 and not 9001) or plus_infinity"
+SHORT_ATTENTION = "quick or (cpu and (known or excluded or without_a))"
+SHORT_DELEGATE = "not (random_chains or oracle or resizing_and_threads)"
+SUITES = [
+    Suite(["interface/test_direct_call.py", "arm/on_board.py"], CORES, "not delegate", "not delegate"),
+    Suite(["dense/test_bias.py", "dense/test_cross_entropy.py"], [A53, A7], "every_type_and_family and float32"),
+    Suite(
+        ["sampling/test_draws.py", "dense/test_top_k.py"],
+        [A53, A7],
+        f"not reference and (known or misleads or histogram or ({DRAWS}) or {ORDERS})",
+        "not (hugging or bfloat16)",
+    ),
+    Suite(
+        ["attention/test_table.py", "native/test_chain_rules.py"],
+        [A53, A76, A7],
+        f"{SHORT_ATTENTION} or (neon and (ends_of_a_row or (both_ranges and types1)))",
+    ),
+    Suite(["attention/test_int8.py"], [A76], "neon and not threads", "not reference"),
+    Suite(["layers/test_linear_kernels.py"], [*CORES, N2], "not reference", "not reference"),
+    Suite(["layers/test_norms.py"], [A53, A7], "not reference", "not reference"),
+    Suite(["tflite/test_delegate.py", "tflite/test_attention.py"], [A7], SHORT_DELEGATE, SHORT_DELEGATE),
+]
 
 
 def run_python(machine, *arguments):
@@ -23,11 +59,21 @@ def run_python(machine, *arguments):
     return machine.run_python(*arguments, EDGESOFTMAX_ISA="scalar" if machine == A7_WITHOUT_NEON else "neon")
 
 
-def run_tests(machine, *arguments):
-    assert " passed" in run_python(machine, *PYTEST, *arguments).stdout
+def run_tests(machine, chosen, *options):
+    """`chosen` has a `-k` for each file. They share one process, since pytest takes seconds to start under QEMU."""
+    keywords = " or ".join(f"({Path(file).name} and ({words or 'test'}))" for file, words in chosen.items())
+    printed = run_python(machine, *PYTEST, *(f"tests/{file}" for file in chosen), "-k", keywords, *options).stdout
+    assert set(re.findall(r"^tests/(\S+) s*\.", printed, re.MULTILINE)) == set(chosen)
 
 
-@pytest.mark.parametrize("machine", CORES, ids=str)
+@pytest.mark.parametrize("machine", [*CORES, N2], ids=str)
+def test_the_suites(machine, request):
+    suites, full = [suite for suite in SUITES if machine in suite.cores], request.config.getoption("full")
+    run_tests(machine, {file: suite.full if full else suite.quick for suite in suites for file in suite.files})
+
+
+# For these operations an A76 runs the very code that an A53 does.
+@pytest.mark.parametrize("machine", [A53, pytest.param(A76, marks=pytest.mark.full), A7, A7_WITHOUT_NEON], ids=str)
 def test_the_case_table(machine, tmp_path):
     run_python(machine, "tests/arm/record_cases.py", tmp_path / "runs")
     runs, failures = pickle.loads((tmp_path / "runs").read_bytes()), []
@@ -40,48 +86,10 @@ def test_the_case_table(machine, tmp_path):
     assert not failures, "\n".join([f"{len(failures)} of {len(runs)} failed", *failures[:12]])
 
 
-@pytest.mark.parametrize("machine", CORES, ids=str)
-def test_direct_calls_threads_groups_and_gradients(machine):
-    run_tests(machine, "tests/interface/test_direct_call.py", "tests/arm/on_board.py", "-k", "not delegate")
-
-
-@pytest.mark.parametrize("machine", [A53, A7], ids=str)
-def test_a_bias_and_cross_entropy(machine, request):
-    chosen = "" if request.config.getoption("full") else "every_type_and_family and float32"
-    run_tests(machine, "tests/dense/test_bias.py", "tests/dense/test_cross_entropy.py", "-k", chosen)
-
-
-@pytest.mark.parametrize("machine", [A53, A7], ids=str)
-def test_sampling_and_top_k(machine, request):
-    contract = "test_the_contract and not at_length and (float32 or 2049-int8 or 700-float64)"
-    order = "(any_k and float32 and not 9001) or plus_infinity"
-    chosen = f"not reference and (known or misleads or histogram or ({contract}) or {order})"
-    chosen = "not (hugging or bfloat16)" if request.config.getoption("full") else chosen
-    run_tests(machine, "tests/sampling/test_draws.py", "tests/dense/test_top_k.py", "-k", chosen)
-
-
-@pytest.mark.parametrize("machine", [A53, A76, A7], ids=str)
-def test_attention(machine, request):
-    chosen = "" if request.config.getoption("full") else "quick or (cpu and (known or excluded or without_a))"
-    chosen = chosen and f"{chosen} or (neon and (ends_of_a_row or (both_ranges and types1)))"
-    run_tests(machine, "tests/attention/test_table.py", "tests/native/test_chain_rules.py", "-k", chosen)
-
-
-def test_attention_in_8_bits(request):
-    chosen = "not reference" if request.config.getoption("full") else "neon and not threads"
-    run_tests(A76, "tests/attention/test_int8.py", "-k", chosen)
-
-
 @pytest.mark.parametrize(("machine", "family"), [(A53, "reals"), (A76, "byte_dots")], ids=str)
 def test_attention_uses_dot_products_where_the_core_has_them(machine, family):
     code = "x = es.TensorInfo((9, 8), 'int8', 0.1); print(es.plan(es.attention, x, x, x).kernel)"
     assert machine.run_python("-c", f"import edgesoftmax as es; {code}").stdout == f"attention_q8_{family}_neon\n"
-
-
-@pytest.mark.parametrize("machine", [*CORES, N2], ids=str)
-def test_the_linear_layer_and_the_norms(machine):
-    files = ["tests/layers/test_linear_kernels.py", *["tests/layers/test_norms.py"] * (machine in (A53, A7))]
-    run_tests(machine, *files, "-k", "not reference")
 
 
 @pytest.mark.parametrize(
@@ -92,16 +100,15 @@ def test_each_core_gets_its_own_products(machine, family):
     assert machine.run_python("-c", f"import edgesoftmax as es; {code}").stdout == f"linear_f32_byte_{family}_neon\n"
 
 
-@pytest.mark.parametrize("machine", [pytest.param(A53, marks=pytest.mark.full), A7], ids=str)
-def test_the_delegate_on_generated_models(machine):
-    files = ["tests/tflite/test_delegate.py", "tests/tflite/test_attention.py"]
-    run_tests(machine, *files, "-k", "not (random_chains or oracle or resizing_and_threads)")
-
-
 @pytest.mark.parametrize("machine", [A53, A7], ids=str)
 def test_the_delegate_on_public_models(machine, request):
     shared_path("models")
-    run_tests(machine, "tests/arm/on_board.py", "-k", "delegate", *["--full"] * request.config.getoption("full"))
+    run_tests(machine, {"arm/on_board.py": "delegate"}, *["--full"] * request.config.getoption("full"))
+
+
+@pytest.mark.full
+def test_the_delegate_on_generated_models_in_64_bits():
+    run_tests(A53, dict.fromkeys(["tflite/test_delegate.py", "tflite/test_attention.py"], SHORT_DELEGATE))
 
 
 @pytest.mark.full
@@ -117,7 +124,7 @@ def test_the_delegate_on_public_models(machine, request):
 )
 def test_the_long_sweeps(machine, file):
     """What emulated_kernels.py cannot replay. It has the dense table, whose oracle then runs on the PC."""
-    run_tests(machine, f"tests/{file}", "-k", "not reference")
+    run_tests(machine, {file: "not reference"})
 
 
 @pytest.mark.parametrize("machine", ["aarch64", "armv7l"])
