@@ -73,10 +73,10 @@ def run(model, feeds, **options):
     return session(model, **options).run(None, feeds)
 
 
-def accelerated(model, folder):
+def accelerated(model, folder, **options):
     """The rewritten model and the report."""
     onnx.save(model, folder / "source.onnx")
-    report = es.accelerate(folder / "source.onnx", folder / "target.onnx")
+    report = es.accelerate(folder / "source.onnx", folder / "target.onnx", **options)
     return onnx.load(folder / "target.onnx"), report
 
 

@@ -103,6 +103,6 @@ class _Simplifier:
         constant = self.editor.context.store(
             np.array([size if isinstance(size, int) else -1 for size in new], np.int64)
         )
-        self.editor.context.released.add(reshape.inputs[1])
+        self.editor.context.released.add(input_of(reshape, 1))
         reshape.replace_input_with(1, constant)
         reshape.attributes.pop("allowzero", None)

@@ -1,0 +1,121 @@
+"""Shape arithmetic goes where nothing needs it, and every run still gives the same."""
+
+import random
+
+import numpy as np
+import onnx
+import pytest
+
+from .support import Builder, accelerated, normal, operators, run, session
+
+WIDTH = 512
+
+
+def start(opset=17):
+    """A builder, and a norm that is taken."""
+    b = Builder(opset)
+    return b, b.LayerNormalization(b.input(normal(2, 3, WIDTH), ["batch", "tokens", WIDTH]), normal(WIDTH))
+
+
+def size(b, x, axis):
+    scalar = b.Gather(b.Shape(x), axis)
+    return b.Unsqueeze(scalar, axes=[0]) if b.opset < 13 else b.Unsqueeze(scalar, [0])
+
+
+def reshaped(b, x, *sizes, **attributes):
+    return b.Reshape(x, b.Concat(*(each if isinstance(each, str) else [each] for each in sizes), axis=0), **attributes)
+
+
+def assert_same_in_each_run(model, target, runs):
+    theirs, ours, count = session(model, optimized=False), session(target), 0
+    for feeds in runs:
+        try:
+            expected = theirs.run(None, feeds)
+        except Exception:  # such as a -1 beside a size of 0
+            continue
+        count += 1
+        for y, truth in zip(ours.run(None, feeds), expected):
+            assert y.shape == truth.shape
+            np.testing.assert_allclose(y, truth, atol=1e-4)
+    assert count
+
+
+def each_size():
+    return [{"input0": normal(*sizes, WIDTH)} for sizes in [(2, 3), (1, 1), (3, 2), (2, 0), (0, 2)]]
+
+
+@pytest.mark.parametrize("opset", [11, 17])
+def test_layers_share_their_shapes_or_have_constant_ones(opset, tmp_path):
+    b, x = start(opset)
+    for _ in range(3):
+        batch, tokens = size(b, x, 0), size(b, x, 1)
+        heads = b.Transpose(reshaped(b, x, batch, tokens, 8, 64), perm=[0, 2, 1, 3])
+        half = b.Div(size(b, heads, 3), [2])
+        turned = b.Concat(b.Slice(heads, half, [64], [3]), b.Slice(heads, [0], half, [3]), axis=3)
+        rows = b.Neg(reshaped(b, turned, b.Mul(batch, tokens), WIDTH))
+        x = reshaped(b, rows, batch, tokens, WIDTH)
+        x = b.Cast(b.Expand(x, b.Shape(x)), to=onnx.TensorProto.FLOAT)
+    model = b.model(b.Neg(x))
+    target, _ = accelerated(model, tmp_path)
+    kinds = operators(target)
+    assert kinds.count("Concat") == 3 + 1 and {"Div", "Mul", "Expand", "Cast", "Unsqueeze"}.isdisjoint(kinds)
+    assert [node.input[0] for node in target.graph.node if node.op_type == "Shape"] == ["input0"] * 2
+    assert_same_in_each_run(model, target, each_size())
+
+
+def test_a_model_of_which_nothing_is_taken_stays_as_it_was(tmp_path):
+    b = Builder()
+    x = b.input(normal(2, 3, 4), ["batch", "tokens", 4])
+    model = b.model(reshaped(b, x, size(b, x, 0), size(b, x, 1), 2, 2))
+    assert accelerated(model, tmp_path, int8=True)[0].graph.node == model.graph.node
+
+
+def test_a_shape_no_longer_keeps_a_layer_from_its_activation(tmp_path):
+    b, x = start()
+    product = b.MatMul(x, normal(WIDTH, 256))
+    model = b.model(reshaped(b, b.Relu(product), size(b, product, 1), size(b, product, 0), 256))
+    assert "Relu" not in operators(accelerated(model, tmp_path, int8=True)[0])
+
+
+def test_a_difference_of_sizes_may_be_negative(tmp_path):
+    b, x = start()
+    difference = b.Sub(size(b, x, 0), size(b, x, 1))
+    chosen = b.Where(b.Equal(difference, [-1]), [7], [9])
+    y = reshaped(b, x, difference, WIDTH)
+    model = b.model(b.Neg(chosen), b.Neg(size(b, y, 0)), b.Neg(difference))
+    assert run(accelerated(model, tmp_path)[0], b.feeds) == [-7, -6, 1]
+
+
+def random_model(choose):
+    """It has a cache whose sizes bear the same names as the input's, and need not be the same."""
+    b, x = start(choose([14, 17]))
+    cache = b.input(normal(2, 3, WIDTH), ["batch", "tokens", WIDTH])
+    tensors, outputs = [x, cache, b.Concat(cache, x, axis=1)], []  # each of rank 3
+    for _ in range(6):
+        x, other, zeros = choose(tensors), choose(tensors), {"allowzero": choose([0, 1])}
+        first, second, third = (size(b, x, axis) for axis in range(3))
+        rows = reshaped(b, x, b.Mul(first, second), third, **zeros)
+        steps = [
+            lambda: reshaped(b, x, second, first, third, allowzero=1),
+            lambda: reshaped(b, b.Neg(rows), first, second, third, allowzero=1),
+            lambda: reshaped(b, x, first, -1, third),
+            lambda: reshaped(b, x, first, b.Mul(second, [2]), b.Div(third, [2]), **zeros),
+            lambda: reshaped(b, x, 1, b.Mul(first, second), third, **zeros),
+            lambda: b.Expand(b.ReduceSum(x, [1]), b.Concat([1], size(b, other, 1), third, axis=0)),
+            lambda: b.Expand(x, b.Concat(size(b, other, 0), [1, 1], axis=0)),
+            lambda: b.Slice(x, [0], size(b, other, 1), [1]),
+            lambda: b.Slice(x, [0], b.Sub(second, [1]), [1]),
+        ]
+        tensors.append(b.Neg(choose(steps)()))
+        outputs += [tensors[-1], b.Neg(size(b, tensors[-1], choose([0, 1, 2])))]
+    return b.model(*outputs)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_shape_arithmetic_keeps_its_meaning(seed, tmp_path):
+    model = random_model(random.Random(seed).choice)
+    target, _ = accelerated(model, tmp_path)
+    assert len(target.graph.node) < len(model.graph.node)
+    sizes = [(1, 1, 1), (2, 3, 0), (1, 3, 0), (2, 3, 3), (1, 2, 4), (2, 0, 2), (0, 2, 2)]
+    runs = [{"input0": normal(n, new, WIDTH), "input1": normal(n, past, WIDTH, seed=1)} for n, new, past in sizes]
+    assert_same_in_each_run(model, target, runs)
