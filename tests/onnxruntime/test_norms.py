@@ -141,14 +141,15 @@ def test_a_written_out_norm_is_taken_and_a_near_miss_is_not(seed, tmp_path):
     choose, fault = random.Random(seed).choice, FAULTS[seed % len(FAULTS)] if seed >= 20 else None
     centres = choose([True, False]) or fault in ("mean_read", "other_mean")
     model, feeds, left = written_out(choose, centres, fault)
-    target, report = assert_same_meaning(model, feeds, tmp_path)
+    is_changed = fault in (None, "other_mean")
+    target, report = assert_same_meaning(model, feeds, tmp_path) if is_changed else accelerated(model, tmp_path)
     kinds = [each for each in operators(target) if each not in ("Cast", "Identity")]
     if fault is None:
         assert kinds == ["EdgeLayerNorm" if centres else "EdgeRmsNorm", *left]
     elif fault == "other_mean":  # what follows the difference is an RMS norm still
         assert "EdgeLayerNorm" not in kinds
     else:
-        assert operators(target) == operators(model)
+        assert target.graph.node == model.graph.node
         assert len(report.kept) == (fault not in ("cube", "other_dividend", "half"))
 
 

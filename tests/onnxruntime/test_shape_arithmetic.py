@@ -73,7 +73,10 @@ def test_a_model_of_which_nothing_is_taken_stays_as_it_was(tmp_path):
 def test_a_shape_no_longer_keeps_a_layer_from_its_activation(tmp_path):
     b, x = start()
     product = b.MatMul(x, normal(WIDTH, 256))
-    model = b.model(reshaped(b, b.Relu(product), size(b, product, 1), size(b, product, 0), 256))
+    model = b.model(
+        reshaped(b, b.Relu(product), size(b, product, 1), size(b, product, 0), 256),
+        b.Expand(1.0, b.Concat(size(b, x, 0), size(b, x, 1), [256], axis=0)),
+    )
     assert "Relu" not in operators(accelerated(model, tmp_path, int8=True)[0])
 
 

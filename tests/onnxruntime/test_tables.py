@@ -5,10 +5,6 @@ import onnx
 import pytest
 from onnx import helper
 
-from edgesoftmax.onnx.model_file import ModelFile
-from edgesoftmax.onnx.rewrite.context import SWITCH, Choices
-from edgesoftmax.onnx.rewrite.rewriting import rewrite
-
 from .support import Builder, accelerated, normal, operators, run
 
 WORDS, WIDTH = 1100, 64
@@ -29,7 +25,12 @@ def stored_bytes(model):
 
 @pytest.mark.parametrize(
     "opset, table, ids",
-    [(7, TABLE, IDS % WORDS), (13, TABLE.reshape(WORDS, 2, -1), IDS.astype("i4")), (21, TABLE, np.array(3)), (13, TABLE, IDS[:, :0])],
+    [
+        (7, TABLE, IDS % WORDS),
+        (13, TABLE.reshape(WORDS, 2, -1), IDS.astype("i4")),
+        (21, TABLE, np.array(3)),
+        (13, TABLE, IDS[:, :0]),
+    ],
 )
 def test_each_row_is_within_half_of_its_own_step(opset, table, ids, tmp_path):
     b = Builder(opset)
@@ -112,14 +113,12 @@ def test_a_table_that_is_tied_to_the_output_layer_loses_its_floats(tmp_path):
     assert np.linalg.norm(run(target, b.feeds)[0] - expected) < 0.03 * np.linalg.norm(expected)
 
 
-def test_the_search_for_harmful_layers_can_keep_a_table():
+def test_the_search_for_harmful_layers_can_keep_a_table(tmp_path):
     b = Builder()
-    model = b.model(b.Gather(TABLE, b.input(IDS)))
-    assert rewrite(ModelFile.open(model), Choices(True, frozenset(["Gather0"]))).kept
-    file = ModelFile.open(model)
-    rewrite(file, Choices(True, switched=True))
-    exact, rounded = (run(file.to_proto()[0], {**b.feeds, f"{SWITCH}Gather0": np.array(on)})[0] for on in (False, True))
-    assert (exact == TABLE[IDS]).all() and (rounded != exact).any()
+    ids, whole_steps = b.input(IDS), np.sign(normal(WORDS, WIDTH))
+    model = b.model(b.Gather(TABLE, ids), b.Gather(whole_steps, ids))
+    _, report = accelerated(model, tmp_path, int8=True, samples=b.feeds, max_error=1e-3)
+    assert [[node for node, _ in each] for each in (report.kept, report.taken)] == [["Gather0"], ["Gather1"]]
 
 
 @pytest.mark.parametrize("axis, count", [(1, None), (0, WORDS), (-1, WIDTH)])
@@ -143,7 +142,10 @@ def test_embed_layer_normalization_is_opened(opset, has_segments, has_mask, posi
     segment_ids, segments = (b.input(np.int32(IDS % 2)), normal(2, WIDTH)) if has_segments else ("", "")
     mask = b.input(np.int32([[1, 0, 1, 2], [1, 1, 1, 0]])) if has_mask else ""
     rest = normal(WIDTH), normal(WIDTH, seed=1), mask, *([] if positions is None else [b.input(positions)])
-    ids, tables = b.input(np.int32(IDS % WORDS), ["batch", "tokens"]), (normal(WORDS, WIDTH), normal(9, WIDTH), segments)
+    ids, tables = (
+        b.input(np.int32(IDS % WORDS), ["batch", "tokens"]),
+        (normal(WORDS, WIDTH), normal(9, WIDTH), segments),
+    )
     b.EmbedLayerNormalization(ids, segment_ids, *tables, *rest, epsilon=0.5, domain="com.microsoft")
     b.nodes[0].output[:] = "y", "mask_index", "sum"
     model = b.model(*b.nodes[0].output)

@@ -66,9 +66,11 @@ class _Simplifier:
         if sizes.dtype != object:
             return self.editor.context.store(sizes)
         key = sizes.shape, tuple(sizes.flat)
-        if key not in self._earlier:
-            self._earlier[key] = self._measured(node, sizes) or result
-        return self._earlier[key]
+        same = self._earlier.get(key) or self._measured(node, sizes)
+        # A later reader must not keep alive a Shape, and with it a tensor, that could otherwise go.
+        if same is not None or operator_of(node) != "Shape" or self.editor.producer(node.inputs[0]) is None:
+            self._earlier[key] = same or result
+        return same
 
     def _measured(self, place: ir.Node, sizes: HostArray) -> Value:
         """One size, straight from a tensor that has it."""
