@@ -43,6 +43,22 @@ size_t es_count_outputs(const es_source *source) {
                                                                                              : 0;
 }
 
+size_t es_declared_length(const es_source *source) {
+  ort_api *api = source->api;
+  ort_type *type;
+  if (!is_found(source, ORT(api, KernelInfo_GetInputTypeInfo)(source->node, 0, &type))) return 0;
+  const ort_layout *layout;
+  size_t rank;
+  int64_t sizes[ES_MAX_AXES];
+  const bool is_known = is_found(source, ORT(api, CastTypeInfoToTensorInfo)(type, &layout)) &&
+                        layout && is_found(source, ORT(api, GetDimensionsCount)(layout, &rank)) &&
+                        rank && rank <= ES_MAX_AXES &&
+                        is_found(source, ORT(api, GetDimensions)(layout, sizes, rank)) &&
+                        sizes[rank - 1] > 0;
+  ORT(api, ReleaseTypeInfo)(type);
+  return is_known ? (size_t)sizes[rank - 1] : 0;
+}
+
 static const char *read_axes(const es_source *source, const char *name, es_shape *into) {
   int64_t axes[ES_MAX_AXES];
   if (!es_read_ints(source, name, ES_MAX_AXES, axes, &into->rank)) return ES_TOO_MANY_AXES;

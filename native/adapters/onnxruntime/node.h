@@ -74,6 +74,9 @@ bool es_read_ints(const es_source *source, const char *name, size_t room, int64_
 size_t es_count_inputs(const es_source *source);
 size_t es_count_outputs(const es_source *source);
 
+/* The size that the model gives to the last axis of the first input, or 0 if it gives none. */
+size_t es_declared_length(const es_source *source);
+
 const char *es_read_beta(const es_source *source, float *beta);
 
 /* A node's attributes for one tensor: NAME_scale, NAME_zero_point and NAME_axes. */

@@ -19,6 +19,7 @@ typedef struct ort_domain ort_domain;
 typedef struct ort_node ort_node;       /* OrtKernelInfo */
 typedef struct ort_context ort_context; /* OrtKernelContext */
 typedef struct ort_value ort_value;
+typedef struct ort_type ort_type;     /* OrtTypeInfo */
 typedef struct ort_layout ort_layout; /* OrtTensorTypeAndShapeInfo */
 typedef struct ort_operator ort_operator;
 
@@ -29,6 +30,7 @@ typedef struct ort_operator ort_operator;
   X(27, CustomOpDomain_Add, ort_status *, (ort_domain *, const ort_operator *))                    \
   X(28, AddCustomOpDomain, ort_status *, (ort_options *, ort_domain *))                            \
   X(51, GetTensorMutableData, ort_status *, (ort_value *, void **))                                \
+  X(55, CastTypeInfoToTensorInfo, ort_status *, (const ort_type *, const ort_layout **))           \
   X(60, GetTensorElementType, ort_status *, (const ort_layout *, int *))                           \
   X(61, GetDimensionsCount, ort_status *, (const ort_layout *, size_t *))                          \
   X(62, GetDimensions, ort_status *, (const ort_layout *, int64_t *, size_t))                      \
@@ -40,11 +42,13 @@ typedef struct ort_operator ort_operator;
   X(91, KernelContext_GetOutput, ort_status *,                                                     \
     (ort_context *, size_t, const int64_t *, size_t, ort_value **))                                \
   X(93, ReleaseStatus, void, (ort_status *))                                                       \
+  X(98, ReleaseTypeInfo, void, (ort_type *))                                                       \
   X(99, ReleaseTensorTypeAndShapeInfo, void, (ort_layout *))                                       \
   X(163, KernelInfoGetAttributeArray_int64, ort_status *,                                          \
     (const ort_node *, const char *, int64_t *, size_t *))                                         \
   X(230, KernelInfo_GetInputCount, ort_status *, (const ort_node *, size_t *))                     \
   X(231, KernelInfo_GetOutputCount, ort_status *, (const ort_node *, size_t *))                    \
+  X(234, KernelInfo_GetInputTypeInfo, ort_status *, (const ort_node *, size_t, ort_type **))       \
   X(249, KernelInfoGetConstantInput_tensor, ort_status *,                                          \
     (const ort_node *, size_t, int *, ort_value **))                                               \
   X(274, KernelContext_ParallelFor, ort_status *,                                                  \

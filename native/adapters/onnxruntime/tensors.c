@@ -113,10 +113,13 @@ static const char *read_first_input(es_node_call *call, stored *s) {
   *s = (stored){0};
   if ((call->status = ORT(call->node->api, KernelContext_GetInput)(call->context, 0, &input)))
     return ES_RUNTIME_FAILED;
-  const char *failure = read_stored(call, input, 0, s);
-  if (failure) return failure;
-  s->sizes = calloc(s->rank + 1, sizeof *s->sizes);
-  return s->sizes ? read_stored(call, input, s->rank, s) : es_failure(ES_ERROR_MEMORY);
+  /* Asking costs the runtime several allocations, so the first try has room for any usual rank. */
+  for (size_t room = ES_MAX_AXES;; room = s->rank) {
+    free(s->sizes);
+    if (!(s->sizes = malloc(room * sizeof *s->sizes))) return es_failure(ES_ERROR_MEMORY);
+    const char *failure = read_stored(call, input, room, s);
+    if (failure || s->rank <= room) return failure;
+  }
 }
 
 static es_shape matrix_shape(const stored *s) {

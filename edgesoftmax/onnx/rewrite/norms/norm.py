@@ -9,11 +9,12 @@ import onnx_ir as ir
 
 from ...session import MAX_RANK
 from ..editor import Editor, Value
-from ..float_softmax import UNKNOWN_SIZE
 from ..rule import Declined
 
-MOST_EPSILON = 1e29
-LEAST_FLOATS = 4096
+MOST_EPSILON = 1e29  # the operators refuse 1e30
+# Ours takes about half a microsecond longer to call, which it wins back on this many elements.
+LEAST_FLOATS = 2048
+VARYING_ROWS = 16  # what all the sizes that vary count as, together
 
 
 class Norm(NamedTuple):
@@ -56,7 +57,8 @@ def check(editor: Editor, norm: Norm, length: int) -> None:
         raise Declined("its weight or its bias is not known to be one row")
     require_epsilon(norm.epsilon)
     leading = facts.shapes.get(norm.x, (None, length))[:-1]
-    if math.prod(size if isinstance(size, int) else UNKNOWN_SIZE for size in leading) * length < LEAST_FLOATS:
+    fixed = [size for size in leading if isinstance(size, int)]
+    if math.prod(fixed) * length * (1 if len(fixed) == len(leading) else VARYING_ROWS) < LEAST_FLOATS:
         raise Declined("it is too small to gain")
 
 
