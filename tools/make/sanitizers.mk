@@ -43,7 +43,7 @@ test-asan-core: asan-library
 	$(ASAN_PYTEST) tests/dense/test_table.py tests/dense/test_bias.py tests/dense/test_cross_entropy.py \
 	  tests/attention/test_table.py tests/attention/test_interface.py tests/native/test_attention.py \
 	  tests/native/test_statuses.py tests/native/test_operands.py tests/interface/test_direct_call.py \
-	  tests/dense/test_top_k.py tests/layers/test_linear_kernels.py tests/layers/test_norms.py \
+	  tests/dense/test_top_k.py tests/layers/test_linear_kernels.py tests/layers/test_joined_layers.py tests/layers/test_norms.py \
 	  tests/attention/test_int8.py tests/attention/test_padding.py tests/sampling -k "not hugging" $(PYTEST_ARGS)
 
 # What is left out spends its time in Python, in PyTorch, in new processes, or in kernels that the fuzzer covers.

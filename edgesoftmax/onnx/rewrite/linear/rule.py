@@ -19,9 +19,8 @@ from ..rule import Declined, Rule, require_int8
 from .activations import find_activation
 from .products import PRODUCTS, Product, as_row, find_product
 
-# Ours rounds each row, pads the outputs to 16, and costs a few microseconds more for each call. Smaller layers do not
-# win that back. They are also often a model's head, whose error nothing evens out.
-LEAST_WEIGHTS, LEAST_INPUTS, LEAST_OUTPUTS = 32768, 64, 64
+# Ours rounds each row, and costs a microsecond more for each call. A smaller layer does not win that back.
+LEAST_WEIGHTS, LEAST_INPUTS, LEAST_OUTPUTS = 16384, 32, 64
 
 _WITH_BIAS = (f"{MICROSOFT}.BiasGelu", f"{MICROSOFT}.FastGelu")
 
