@@ -1,8 +1,12 @@
 """`accelerate`, and `run` on a whole ONNX model."""
 
+import fcntl
 import os
 import re
 import shlex
+import struct
+import termios
+import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +18,10 @@ import edgesoftmax as es
 from edgesoftmax.accelerating import checking
 from edgesoftmax.models import timing
 from edgesoftmax.models.timing import Times, time_in_turns
+from edgesoftmax.support import progress
+from edgesoftmax.support.quiet import stderr_discarded
 from tests.onnxruntime.support import Builder, qkv, run
+from tests.onnxruntime.test_proof import stack
 from tests.support.contract import assert_contract
 from tests.tflite import files
 from tests.tflite.chains import block
@@ -157,3 +164,59 @@ def test_the_wording_of_a_comparison():
     spread = "; the rounds spread from 1.01 to 2.10"
     assert str(Times(0.2, 0.1, 2, (1.01, 2.1))) == f"2.00 times as fast; 200 ms before, 100 ms after{spread}"
     assert str(Times(0.1, 0.1, 1.01, (1.01, 2.1))).startswith("no gain; ")
+
+
+def code_after(heading, printed):
+    return textwrap.dedent(printed.partition(heading)[2].partition("\n")[2].partition("\n\n")[0])
+
+
+def test_its_closing_lines_make_a_sample_and_load_the_target(terminal, expected):
+    name, names = "it's \\new\".onnx", {"numpy": np}
+    printed = terminal.succeeds(f"accelerate model.onnx {shlex.quote(name)}")
+    exec(code_after("Load it with", printed), names)
+    names["feeds"] = feeds = dict(np.load("sample.npz"))
+    np.testing.assert_allclose(names["session"].run(None, feeds)[0], expected, atol=1e-5)
+    os.rename("sample.npz", "old.npz")
+    exec(re.sub(r"('\w+'): \.\.\.", r"\1: feeds[\1]", code_after("To check it", printed)), names)
+    assert "on 2 samples" in terminal.succeeds("accelerate model.onnx fast.onnx -i sample.npz -i old.npz")
+
+
+def test_int8_and_its_limit(terminal):
+    names, (feeds, _) = stack(2, harmful=(1,))
+    np.save("x.npy", feeds["input0"])
+    assert f"first:\n    {names[1]}\n" in terminal.succeeds("accelerate model.onnx fast.onnx --int8 -i x.npy")
+    assert "Kept" not in terminal.succeeds("accelerate model.onnx fast.onnx --int8 -i x.npy --max-error 9")
+    terminal.succeeds("run model.onnx x.npy --int8 -o y.npy")
+    np.testing.assert_array_equal(np.load("y.npy"), run("fast.onnx", feeds)[0])
+    assert "needs samples" in terminal.refuses("accelerate model.onnx fast.onnx --int8 --max-error 0.05")
+    assert "--dtype int8" in terminal.refuses("run x.npy --int8")
+    assert "only to an .onnx" in terminal.refuses("accelerate model.tflite --int8")
+
+
+def test_a_folder_ends_with_the_lines_for_optimum(terminal, expected):
+    os.mkdir("export")
+    os.rename("model.onnx", "export/model.onnx")
+    stack(1)
+    os.rename("model.onnx", "export/other.onnx")
+    Path("export/config.json").write_text('{"architectures": ["GPT2LMHeadModel"]}')
+    printed = terminal.succeeds("accelerate export fast/ --int8 -i sample.npz")
+    assert "on 1 sample" in printed.splitlines()[0] and "To check other.onnx" in printed
+    assert printed.endswith("ORTModelForCausalLM.from_pretrained('fast/', session_options=options)\n")
+
+
+def test_progress_reaches_a_terminal_though_the_engines_are_quieted(monkeypatch):
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    screen, device = os.openpty()
+    fcntl.ioctl(device, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+    saved = os.dup(2)
+    try:
+        os.dup2(device, 2)
+        with stderr_discarded():
+            os.write(2, b"a banner")
+            assert list(progress.progress(range(3), "rewriting", "node")) == [0, 1, 2]
+        os.write(device, b".")
+        assert os.read(screen, 1000).startswith(b"\rrewriting")
+    finally:
+        os.dup2(saved, 2)
+        for each in saved, screen, device:
+            os.close(each)
