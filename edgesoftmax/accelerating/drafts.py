@@ -23,7 +23,7 @@ from . import search
 from .checking import run_each
 from .settings import Settings
 
-_RANKING_SAMPLES = 3  # the worst ones: ranking takes many runs
+_RANKING_SAMPLES = 2  # the worst ones: ranking takes many runs
 _OUR_PRODUCTS = (f"{DOMAIN}.EdgeLinear", f"{DOMAIN}.EdgeJoinedLinear")
 
 

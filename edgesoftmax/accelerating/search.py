@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 from collections.abc import Callable, Sequence
 
 from ..support.progress import progress
@@ -10,7 +11,7 @@ from ..support.progress import progress
 Error = Callable[[Sequence[str]], float]
 """The model's error with those layers in 8 bits, and all others in float."""
 
-_MOST_SPLITS = 60  # of two runs each
+_MOST_HALVINGS = 24  # if they are not enough, the harm is spread out, and trying each layer alone takes fewer runs
 
 
 def rank(layers: Sequence[str], error_of: Error, limit: float) -> list[str]:
@@ -20,15 +21,18 @@ def rank(layers: Sequence[str], error_of: Error, limit: float) -> list[str]:
     again and again therefore yields the worst layers in order, and finds a lone one among 200 in 16 runs.
     """
     groups, found = [(-float("inf"), list(layers))], []
-    for _ in progress(range(_MOST_SPLITS), "ranking layers", "split"):
+    ticks = iter(progress(itertools.count(), "ranking layers", "trial"))
+    for splits in itertools.count():
         while groups and len(groups[0][1]) <= 1:
             found += heapq.heappop(groups)[1]
         if not groups or (found and -sum(harm for harm, _ in groups) <= limit * limit):
             break
         group = heapq.heappop(groups)[1]
-        for half in group[: len(group) // 2], group[len(group) // 2 :]:
-            error = error_of(half)
-            heapq.heappush(groups, (-error * error, half))
+        size = (len(group) + 1) // 2 if splits < _MOST_HALVINGS else 1
+        for part in (group[start : start + size] for start in range(0, len(group), size)):
+            next(ticks)
+            error = error_of(part)
+            heapq.heappush(groups, (-error * error, part))
     return found + [layer for _, group in sorted(groups, key=lambda each: each[0] / len(each[1])) for layer in group]
 
 

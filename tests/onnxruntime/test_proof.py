@@ -159,8 +159,8 @@ def test_bad_arguments_write_nothing(tmp_path, options, message):
 def test_a_random_model_is_refused(tmp_path):
     b = Builder()
     x = b.input(normal(8, WIDTH))
-    onnx.save(b.model(layers(b, b.RandomNormalLike(x), 1)[0]), "model.onnx")
-    with pytest.raises(es.ArgumentError, match="randomness"):  # each session draws the same numbers, but for a seed
+    onnx.save(b.model(layers(b, b.Dropout(x, 0.5, True), 1)[0]), "model.onnx")
+    with pytest.raises(es.ArgumentError, match="randomness"):
         es.accelerate("model.onnx", "fast.onnx", int8=True, samples=b.feeds)
     assert len(list(tmp_path.iterdir())) == 1
 
@@ -202,8 +202,8 @@ def test_the_search_finds_the_fewest_layers_in_few_runs(harmful):
     ranked = search.rank(list(map(str, range(200))), error, 0.1)
     count = search.count_to_keep(ranked, error, 0.1)
     fewest = np.count_nonzero(np.cumsum(np.sort(harms) ** 2) > 0.01)
-    assert len(runs) <= min(8 + 16 * harmful, 128) and sorted(map(int, ranked)) == list(range(200))
-    assert error(ranked[count:]) <= 0.1 and count <= (fewest if harmful < 9 else 1.5 * fewest)
+    assert len(runs) <= min(8 + 16 * harmful, 256) and sorted(map(int, ranked)) == list(range(200))
+    assert error(ranked[count:]) <= 0.1 and count <= fewest
 
 
 def test_a_large_model_gets_one_screen():
