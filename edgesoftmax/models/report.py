@@ -70,7 +70,7 @@ class Report:
             yield "nothing was taken, so there is no gain to time."
             if self.check is None or not self.check.error:
                 return
-        yield from self.check.describe(verbose) if self.check else ["nothing was checked, since no sample was given."]
+        yield from self.check.describe(verbose) if self.check else ["nothing was checked, since there is no sample for it."]
         harmful = list(dict.fromkeys(node for node, detail in self.kept if detail == TOO_HARMFUL))
         if self.is_all_float:
             yield "  Every layer stays in float, since none could be in 8 bits within the limit."

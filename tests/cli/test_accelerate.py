@@ -45,7 +45,7 @@ def expected(terminal):
 
 def test_it_reports_and_the_target_runs(terminal, expected):
     assert terminal.succeeds("accelerate model.onnx fast.onnx").splitlines()[:3] == [
-        "Nothing was checked, since no sample was given.",
+        "Nothing was checked, since there is no sample for it.",
         "",
         "fused      1 × float32 attention",
     ]

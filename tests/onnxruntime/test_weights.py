@@ -1,5 +1,6 @@
 """Large weights, which stay out of a model's message while it is read, rewritten, saved and loaded."""
 
+import ctypes
 import io
 import os
 import pickle
@@ -96,8 +97,7 @@ def test_a_loaded_model_shares_its_packed_weights_with_the_runtime():
     onnx.save(model, "model.onnx")
     loaded = es.load("model.onnx", int8=True)
     (before,), (packed,) = loaded.run(feeds).values(), loaded.__getstate__().weights.values()
-    packed.flags.writeable = True
-    packed.reshape(-1)[1000:2000] = 0
+    ctypes.memset(packed.ctypes.data + 1000, 0, 1000)
     assert not np.array_equal(*loaded.run(feeds).values(), before)
 
 
