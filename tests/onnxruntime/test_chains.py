@@ -500,6 +500,20 @@ def test_the_axis_is_read_by_the_models_opset(opset, axis, replaced, tmp_path):
     assert len(assert_same_meaning(model, b.feeds, tmp_path)[1].replaced) == replaced
 
 
+@pytest.mark.parametrize("is_accelerated", [False, True])
+@pytest.mark.parametrize("keys, depth, is_taken", [(64, 32, True), (39, 32, False), (64, 15, False)])
+def test_int8_reaches_attention_that_is_large_enough(keys, depth, is_taken, is_accelerated, tmp_path):
+    b = Builder()
+    q, k, v = qkv(b, 64, keys, depth)
+    model = b.model(b.MatMul(b.Softmax(b.Mul(b.MatMul(q, k), 0.2)), v))
+    onnx.save(accelerated(model, tmp_path)[0] if is_accelerated else model, tmp_path / "given.onnx")
+    report = es.accelerate(tmp_path / "given.onnx", tmp_path / "int8.onnx", int8=True)
+    (exact,), (y,) = run(model, b.feeds), run(str(tmp_path / "int8.onnx"), b.feeds)
+    error = np.linalg.norm(y - exact) / np.linalg.norm(exact)
+    assert (len(report.taken), len(report.kept)) == (is_taken, not is_taken)
+    assert 0.001 < error < 0.02 if is_taken else error < 1e-5
+
+
 def test_rewriting_twice_changes_nothing_more(tmp_path):
     once, _ = accelerated(random_chain(1)[0], tmp_path)
     twice, report = accelerated(once, tmp_path)

@@ -7,6 +7,9 @@ import onnx
 import pytest
 import torch
 from onnxruntime import quantization
+from onnxruntime.transformers import optimizer
+
+from edgesoftmax.onnx.rewrite.attention import heads
 
 from .support import Builder, accelerated, assert_same_meaning, normal, operators, run
 
@@ -39,6 +42,10 @@ def shared_heads(q, k, v, kept):
     return fused(q, repeat(k), repeat(v), kept)
 
 
+def causal(q, k, v, kept):
+    return torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
 class Block(torch.nn.Module):
     def __init__(self, attend):
         super().__init__()
@@ -59,13 +66,13 @@ def feeds(batch, tokens, padding=0):
     }
 
 
-def export(attend, path, **options):
+def export(attend, path, kind=Block, **options):
     sizes = {0: "batch", 1: "tokens"}
     options = {"dynamo": False, "dynamic_axes": {"x": sizes, "kept": sizes}, **options}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         example = tuple(map(torch.from_numpy, feeds(2, 5).values()))
-        torch.onnx.export(Block(attend).eval(), example, path, input_names=["x", "kept"], verbose=False, **options)
+        torch.onnx.export(kind(attend).eval(), example, path, input_names=["x", "kept"], verbose=False, **options)
     return onnx.load(path)
 
 
@@ -89,6 +96,54 @@ def test_the_graph_capturing_exporter(tmp_path):
     model = export(fused, tmp_path / "block.onnx", dynamo=True, dynamic_axes=None, dynamic_shapes=(sizes, sizes))
     target, report = assert_same_meaning(model, feeds(3, 90, padding=40), tmp_path)
     assert len(report.fused) == 1 and "Transpose" not in operators(target), report
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("attend", [fused, shared_heads, causal])
+def test_the_attention_operator_of_opset_23(attend, monkeypatch, tmp_path):
+    def with_whole_mask(q, k, v, kept):  # ONNX Runtime takes no other
+        return attend(q, k, v, kept.expand(-1, 1, q.shape[2], -1))
+
+    monkeypatch.setattr(heads, "LEAST_PRODUCTS", 0)
+    sizes = {0: "batch", 1: "tokens"}
+    options = {"dynamo": True, "dynamic_axes": None, "dynamic_shapes": (sizes, sizes), "opset_version": 23}
+    model = export(with_whole_mask, tmp_path / "block.onnx", **options)
+    target, report = assert_same_meaning(model, inputs_of(model, feeds(3, 90, padding=40)), tmp_path)
+    assert "Attention" in operators(model) and len(report.fused) == 1 and "Attention" not in operators(target), report
+    assert "Transpose" not in operators(target) or attend is shared_heads
+
+
+class BertLayer(Block):
+    """The runtime's optimizer looks for attention between two norms."""
+
+    def __init__(self, attend):
+        super().__init__(attend)
+        self.norms = torch.nn.ModuleList(torch.nn.LayerNorm(HEADS * DEPTH) for _ in range(2))
+        for parameter in self.norms.parameters():
+            torch.nn.init.uniform_(parameter)
+
+    def forward(self, x, kept):
+        def parted(layer):
+            return layer(x).view(*x.shape[:2], HEADS, DEPTH).permute(0, 2, 1, 3)
+
+        x = self.norms[0](x + x.relu())
+        y = self.attend(*map(parted, self.layers[:3]), kept.unsqueeze(1).unsqueeze(2)).permute(0, 2, 1, 3)
+        return self.norms[1](self.layers[3](y.reshape(*x.shape[:2], HEADS * DEPTH)) + x)
+
+
+@pytest.mark.parametrize("name", ["Attention", "QAttention", "MultiHeadAttention"])
+def test_what_the_runtimes_optimizer_writes(name, monkeypatch, tmp_path):
+    monkeypatch.setattr(heads, "LEAST_PRODUCTS", 0)
+    path, options = tmp_path / "block.onnx", optimizer.FusionOptions("bert")
+    options.use_multi_head_attention = name == "MultiHeadAttention"
+    exact = export(bert, path, BertLayer, opset_version=17)
+    optimizer.optimize_by_fusion(exact, "bert", HEADS, HEADS * DEPTH, options).save_model_to_file(str(path))
+    if name == "QAttention":
+        choices = {"op_types_to_quantize": ["Attention"], "extra_options": {"DefaultTensorType": 1}}
+        quantization.quantize_dynamic(path, path, per_channel=True, reduce_range=True, **choices)
+    model = onnx.load(path)
+    target, report = assert_same_meaning(model, feeds(3, 90, padding=40), tmp_path)
+    assert name in operators(model) and len(report.fused) == 1 and name not in operators(target), report
 
 
 class Samples(quantization.CalibrationDataReader):

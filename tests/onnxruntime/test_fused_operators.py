@@ -7,6 +7,7 @@ import pytest
 from onnx import TensorProto
 
 import edgesoftmax as es
+from edgesoftmax.onnx.rewrite.attention import heads as rules
 from tests.support.skips import skip_unavailable
 
 from .support import Builder, accelerated, assert_same_meaning, normal, operators, run
@@ -14,6 +15,13 @@ from .support import Builder, accelerated, assert_same_meaning, normal, operator
 MICROSOFT = {"domain": "com.microsoft"}
 LOWEST = float(np.finfo(np.float32).min)
 SWAP = {"perm": [0, 2, 1, 3]}
+
+
+@pytest.fixture(autouse=True)
+def any_size(monkeypatch):
+    """Small operators are quicker to test."""
+    monkeypatch.setattr(rules, "LEAST_PRODUCTS", 0)
+    monkeypatch.setattr(rules, "LEAST_PRODUCTS_UNDER_INT8", 0)
 
 
 def require_opset_23():
@@ -182,6 +190,36 @@ def test_a_shared_mask_comes_before_all_its_readers(tmp_path):
     target, _ = assert_same_meaning(model, b.feeds, tmp_path)
     assert operators(target).count("Where") == 1
     onnx.checker.check_model(target)
+
+
+@pytest.mark.parametrize(
+    "width, tokens, is_taken", [(32, None, False), (32, 100, True), (256, None, True), (256, 2, False)]
+)
+def test_a_small_operator_is_left(width, tokens, is_taken, monkeypatch, tmp_path):
+    monkeypatch.undo()
+    b = Builder()
+    x = b.input(normal(1, tokens or 3, width), [None, tokens, width])
+    _, report = accelerated(b.model(b.MultiHeadAttention(x, x, x, num_heads=2, **MICROSOFT)), tmp_path)
+    assert report.fused if is_taken else report.left[0].detail == "it is too small to gain"
+
+
+@pytest.mark.parametrize("opset", [23, 24])
+def test_the_nodes_that_define_onnxs_attention(opset, tmp_path):
+    require_opset_23()
+    b = Builder(opset)
+    arrays = normal(2, 4, 5, 8), normal(2, 2, 9, 8), normal(2, 2, 9, 3), np.tri(5, 9, -1, bool)
+    operator = b.model(b.Attention(*map(b.input, arrays), is_causal=1))
+    node, types = b.nodes[0], [value.type.SerializeToString() for value in b.declared]
+    definition = onnx.defs.get_schema("Attention", opset).get_context_dependent_function(
+        node.SerializeToString(), types
+    )
+    function = onnx.FunctionProto.FromString(definition)
+    del function.input[4:], function.output[1:]  # those of the cache
+    function.domain = node.domain = "local"
+    model = b.model(*node.output)
+    model.functions.append(function)
+    target, report = assert_same_meaning(model, b.feeds, tmp_path, truth=operator)
+    assert report.fused and not {"Softmax", "Expand", "ReduceMax"} & set(operators(target)), report
 
 
 def test_a_nan_is_not_taken_for_a_query_without_keys(tmp_path):

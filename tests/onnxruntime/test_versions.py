@@ -1,4 +1,8 @@
-"""The versions of the stored format. The files in version_1 and their results come from the release that wrote it."""
+"""The versions of the stored format.
+
+Each folder's files come from the release that wrote that version. The results of version 1 are that release's too. The
+later ones are ONNX Runtime's on the source.
+"""
 
 from pathlib import Path
 
@@ -28,6 +32,23 @@ def assert_stored_results(model, name):
 def test_a_file_of_version_1_gives_what_it_gave(name):
     """In "masked", one query has no keys and gives 0, and those with a NaN or a +inf score give NaN."""
     assert_stored_results(onnx.load(FOLDER / f"{name}.onnx"), name)
+
+
+@pytest.mark.parametrize(
+    "name, least, most",
+    [
+        ("version_2/masked", 0, 1e-5),
+        ("version_2/quantized", 0, 3e-3),
+        ("version_2/softmax", 0, 1e-5),
+        ("version_3/excluding", 0, 1e-5),
+        ("version_3/attention_in_int8", 1e-3, 0.02),
+    ],
+)
+def test_a_file_of_a_later_version_gives_what_its_source_gave(name, least, most):
+    model, arrays = onnx.load(FOLDER.parent / f"{name}.onnx"), np.load(FOLDER.parent / f"{name}.npz")
+    results = run(model, {value.name: arrays[value.name] for value in model.graph.input})
+    for value, result in zip(model.graph.output, results):
+        assert least <= np.linalg.norm(result - arrays[value.name]) / np.linalg.norm(arrays[value.name]) <= most
 
 
 def test_both_versions_run_in_one_model(tmp_path):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import onnx_ir as ir
 
 from ...nodes import attribute_of
 from ..editor import Editor, Value
+from ..float_softmax import UNKNOWN_SIZE
 from ..rule import Declined
 from .draft import Draft
 from .factors import Factor
@@ -16,6 +18,9 @@ from .node import check_depth, describe, find_last_transpose, new_attention
 
 SWAP = [0, 2, 1, 3]  # between (batch, tokens, heads, depth) and (batch, heads, tokens, depth)
 FROM_FIRST, FROM_LAST = 1, 2  # the values of our attribute `causal`
+# Our operator and its Reshapes cost about 3 microseconds more to call, which only this many products win back. Under
+# int8 fewer will do, as a size that varies may be large, and the gain is then larger too.
+LEAST_PRODUCTS, LEAST_PRODUCTS_UNDER_INT8 = 2**16, 2**14
 
 
 def check_attributes(node: ir.Node, taken: Collection[str], neutral: Mapping[str, Any]) -> None:
@@ -36,6 +41,19 @@ def shape_of(editor: Editor, value: Value, *ranks: int) -> tuple[Any, ...]:
 def require_float(editor: Editor, value: Value) -> None:
     if editor.facts.types.get(value) != ir.DataType.FLOAT:
         raise Declined("it is not known to be float32")
+
+
+def require_gain(editor: Editor, *sizes: Any) -> None:
+    """`sizes` are those of one batch entry's queries, and the number of keys."""
+    products = math.prod(size if isinstance(size, int) else UNKNOWN_SIZE for size in sizes)
+    if products < (LEAST_PRODUCTS_UNDER_INT8 if editor.choices.int8 else LEAST_PRODUCTS):
+        raise Declined("it is too small to gain")
+
+
+def keys_in(editor: Editor, new: Value, past: Value) -> Any:
+    """How many there are, for `require_gain`. None if that varies."""
+    counts = [shape_of(editor, value, 3, 4, 5)[-2] for value in filter(None, (new, past))]
+    return sum(counts) if all(isinstance(count, int) for count in counts) else None
 
 
 def is_read(editor: Editor, node: ir.Node, position: int) -> bool:

@@ -24,6 +24,7 @@ from .node import check_beta, check_depth
 
 _TAKEN = ("mask_filter_value", "num_heads", "qkv_hidden_sizes", "rotary_embedding_dim", "scale", "unidirectional")
 _NEUTRAL = {"do_rotary": 0, "past_present_share_buffer": 0}
+_LEAST_WEIGHTS = 3 * 64 * 64  # with so many, the projections alone gain under int8
 _OLDEST_OPSET = 11  # the first with Range
 # Above this, a key that the mask hides still outweighs a later one, whose addend is the lowest float.
 _LOWEST_PLAIN_FILTER = -1e30
@@ -55,6 +56,7 @@ def _multi_head(draft: Draft, node: ir.Node) -> str:
         raise Declined("its cache does not have both keys and values, going in and coming out")
     if _is_causal(node) and shapes[0][1] not in (shapes[1][-2], shapes[2][-2]):
         raise Declined("it is causal, but is not known to have a new key for each query")
+    heads.require_gain(editor, *shapes[0][1:], heads.keys_in(editor, k, past_k))
 
     depths = [heads.depth_of(shape[-1], count) if len(shape) == 3 else check_depth(shape[-1]) for shape in shapes]
     biases = _parts(editor, bias, [count * depth for depth in depths])
@@ -85,6 +87,8 @@ def _projecting(draft: Draft, node: ir.Node) -> str:
     if len(widths) != 3 or sum(widths) != matrix.shape[1]:
         raise Declined("its weights do not part into those of q, k and v")
     depths = [heads.depth_of(width, count) for width in widths]
+    if not editor.choices.int8 or matrix.size < _LEAST_WEIGHTS:
+        heads.require_gain(editor, editor.facts.shapes[x][1], widths[0], heads.keys_in(editor, x, past))
     addends, attributes = _scoring(
         draft, node, depths[0], mask, None if is_quantized else input_of(node, 5), key_sources=(x, past)
     )

@@ -9,17 +9,17 @@ from ...session import DOMAIN, VERSION
 from ..editor import BYTE_TYPES, Editor
 from ..rule import Declined, Rule, require_int8
 
-LEAST_DEPTH = 16  # below it, the kernels keep to floats
+LEAST_DEPTH, LEAST_KEYS = 16, 40  # below either, the kernels keep to floats
 
 
 def _round(editor: Editor, node: ir.Node) -> str | None:
     facts, operands = editor.facts, node.inputs[:3]
     if attribute_of(node, "int8", default=0) or all(facts.types.get(value) in BYTE_TYPES for value in operands):
         return None
-    shape = facts.shapes.get(node.inputs[0])
-    depth = shape and shape[attribute_of(node, "q_axes", "INTS", [-1])[-1]]
-    if isinstance(depth, int) and depth < LEAST_DEPTH:
-        raise Declined("its depth is too small to gain")
+    shape = facts.shapes.get(node.inputs[1])
+    sizes = [shape[axis] for axis in attribute_of(node, "k_axes", "INTS", range(len(shape)))[-2:]] if shape else []
+    if any(isinstance(size, int) and size < least for size, least in zip(sizes, (LEAST_KEYS, LEAST_DEPTH))):
+        raise Declined("it is too small to gain")
     require_int8(editor)
     attributes = {**node.attributes, "version": VERSION, "int8": 1}
     editor.approximate(node, [editor.new_own_node("Attention", node.inputs, attributes)])

@@ -33,6 +33,7 @@ def _fuse(editor: Editor, node: ir.Node) -> str:
     rank = len(heads.shape_of(editor, q, 3, 4))
     shapes = [heads.shape_of(editor, value, rank) for value in (q, k, v)]
     attributes = {"excludes": 1} | _causal(node, shapes, has_past=past_k is not None)
+    heads.require_gain(editor, *shapes[0][1:], heads.keys_in(editor, k, past_k))
 
     draft, width = Draft(editor), None
     addends = [] if mask is None else _addends(draft, mask)
