@@ -14,6 +14,7 @@ from .support import Builder, accelerated, assert_same_meaning, normal, operator
 
 MICROSOFT = {"domain": "com.microsoft"}
 LOWEST = float(np.finfo(np.float32).min)
+IS_RECENT = tuple(map(int, onnxruntime.__version__.split(".")[:2])) >= (1, 23)
 SWAP = {"perm": [0, 2, 1, 3]}
 
 
@@ -25,7 +26,7 @@ def any_size(monkeypatch):
 
 
 def require_opset_23():
-    if tuple(map(int, onnxruntime.__version__.split(".")[:2])) < (1, 23):
+    if not IS_RECENT:
         skip_unavailable("this ONNX Runtime has no standard Attention")
 
 
@@ -106,8 +107,10 @@ def random_multi_head(seed):
     if form == "heads":
         k, v = (m.Transpose(m.Reshape(each, [0, 0, heads, depth]), **SWAP) for each in (k, v))
     keys = new + past
-    mask = m.padding(batch, queries, keys, "", "ends", "keys", "pairs")
-    addend = m.varying(m.reals(m.pick(1, batch), heads, queries, keys), 2, 3) if m.pick(0, 1) else ""
+    # ONNX Runtime 1.19 misreads a mask for other keys than the queries, and an addend that the batch shares.
+    mask = m.padding(batch, queries, keys, "", "ends", "keys", "pairs") if IS_RECENT or y is x else ""
+    entries = m.pick(1, batch) if IS_RECENT else batch
+    addend = m.varying(m.reals(entries, heads, queries, keys), 2, 3) if m.pick(0, 1) else ""
     pasts = [m.varying(m.reals(batch, heads, past, depth), 0, 2) for _ in range(2 * (form == "cached"))]
     m.MultiHeadAttention(q, k, v, m.pick("", m.reals(sum(widths))), mask, addend, *pasts, **attributes)
     return m.model(*m.outputs(3 if form in ("first", "cached") else 1)), m.feeds
@@ -160,6 +163,21 @@ def test_one_cache_for_keys_and_values_is_taken_only_under_int8(tmp_path):
             assert ours.shape == theirs.shape and np.linalg.norm(ours - theirs) < 0.04 * np.linalg.norm(theirs), seed
         assert len(report.fused) == 1
     assert "share one cache" in accelerated(model, tmp_path)[1].left[0].detail
+
+
+def test_under_int8_the_projections_become_linear_layers(tmp_path):
+    b = Builder()
+    x, lengths = b.input(normal(2, 50, 128), [None, None, 128]), b.input(np.int32([50, 41]), [None])
+    b.DynamicQuantizeLinear(x)
+    b.nodes[-1].output.extend(["scale", "zero_point"])
+    weights = (normal(128, 384) * 12).astype(np.int8)
+    inputs = b.nodes[-1].output[0], weights, normal(384), "scale", 0.005, lengths, "zero_point", np.int8(0)
+    model = b.model(b.QAttention(*inputs, num_heads=2, **MICROSOFT))
+    onnx.save(model, tmp_path / "source.onnx")
+    report = es.accelerate(tmp_path / "source.onnx", tmp_path / "target.onnx", int8=True)
+    (ours,), (theirs,) = run(str(tmp_path / "target.onnx"), b.feeds), run(model, b.feeds)
+    assert np.linalg.norm(ours - theirs) < 0.02 * np.linalg.norm(theirs)
+    assert {f"QAttention1{part}" for part in ("", "/q", "/k", "/v")} <= {each.node for each in report.taken}
 
 
 @pytest.mark.parametrize("form", ["ends", "keys"])
