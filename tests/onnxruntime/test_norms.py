@@ -89,7 +89,18 @@ def test_an_operator_that_is_a_near_miss_is_kept(x, weight, attributes, outputs,
 
 
 # Each leaves the model something other than a norm that we can take.
-FAULTS = "axis mean_read root_read variance_read cube other_mean other_dividend double zero_epsilon half".split()
+FAULTS = [
+    "axis",
+    "mean_read",
+    "root_read",
+    "variance_read",
+    "cube",
+    "other_mean",
+    "other_dividend",
+    "double",
+    "zero_epsilon",
+    "half",
+]
 
 
 def written_out(choose, centres, fault):

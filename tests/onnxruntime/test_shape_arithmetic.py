@@ -89,32 +89,35 @@ def test_a_difference_of_sizes_may_be_negative(tmp_path):
     assert run(accelerated(model, tmp_path)[0], b.feeds) == [-7, -6, 1]
 
 
-def random_model(choose):
-    """It has a cache whose sizes bear the same names as the input's, and need not be the same."""
-    b, x = start(choose([14, 17]))
-    cache = b.input(normal(2, 3, WIDTH), ["batch", "tokens", WIDTH])
-    tensors, outputs = [x, cache, b.Concat(cache, x, axis=1)], []  # each of rank 3
-    for _ in range(6):
-        x, other, zeros = choose(tensors), choose(tensors), {"allowzero": choose([0, 1])}
-        first, second, third = (size(b, x, axis) for axis in range(3))
-        rows = reshaped(b, x, b.Mul(first, second), third, **zeros)
-        steps = [
+def random_step(b, x, other, choose):
+    first, second, third = (size(b, x, axis) for axis in range(3))
+    rows, zeros = b.Mul(first, second), {"allowzero": choose([0, 1])}
+    return choose(
+        [
             lambda: reshaped(b, x, second, first, third, allowzero=1),
-            lambda: reshaped(b, b.Neg(rows), first, second, third, allowzero=1),
+            lambda: reshaped(b, b.Neg(reshaped(b, x, rows, third, **zeros)), first, second, third, allowzero=1),
             lambda: reshaped(b, x, first, -1, third),
             lambda: reshaped(b, x, first, b.Mul(second, [2]), b.Div(third, [2]), **zeros),
-            lambda: reshaped(b, x, 1, b.Mul(first, second), third, **zeros),
-            lambda: b.Expand(b.ReduceSum(x, [1]), b.Concat([1], size(b, other, 1), third, axis=0)),
+            lambda: reshaped(b, x, 1, rows, third, **zeros),
+            lambda: b.Expand(b.Slice(x, [0], [1], [1]), b.Concat([1], size(b, other, 1), third, axis=0)),
             lambda: b.Expand(x, b.Concat(size(b, other, 0), [1, 1], axis=0)),
             lambda: b.Slice(x, [0], size(b, other, 1), [1]),
             lambda: b.Slice(x, [0], b.Sub(second, [1]), [1]),
         ]
-        tensors.append(b.Neg(choose(steps)()))
-        outputs += [tensors[-1], b.Neg(size(b, tensors[-1], choose([0, 1, 2])))]
-    return b.model(*outputs)
+    )()
 
 
-@pytest.mark.parametrize("seed", range(15))
+def random_model(choose):
+    """It has a cache whose sizes bear the same names as the input's, and need not be the same."""
+    b, x = start(choose([14, 17]))
+    cache = b.input(normal(2, 3, WIDTH), ["batch", "tokens", WIDTH])
+    tensors = [x, cache, b.Concat(cache, x, axis=1)]
+    for _ in range(6):
+        tensors.append(b.Neg(random_step(b, choose(tensors), choose(tensors), choose)))
+    return b.model(*tensors[2:], *(b.Neg(size(b, each, choose([0, 1, 2]))) for each in tensors))
+
+
+@pytest.mark.parametrize("seed", [*range(10), *(pytest.param(seed, marks=pytest.mark.full) for seed in range(10, 300))])
 def test_random_shape_arithmetic_keeps_its_meaning(seed, tmp_path):
     model = random_model(random.Random(seed).choice)
     target, _ = accelerated(model, tmp_path)
