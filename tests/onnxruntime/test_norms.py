@@ -60,11 +60,14 @@ def test_a_norm_with_a_skip_adds_its_bias_first_and_gives_the_sum(centres, has_a
     b, rows = Builder(), [WEIGHT, BIAS] if centres else [WEIGHT]
     add = b.SkipLayerNormalization if centres else b.SkipSimplifiedLayerNormalization
     add(b.input(X, ROWS), b.input(skip), *rows, *[ADDEND] * has_addend, epsilon=EPSILON, domain="com.microsoft")
-    target, _ = assert_same_meaning(with_outputs(b, "y", "", "", "sum"), b.feeds, tmp_path)
+    model = with_outputs(b, "y", "", "", "sum")
+    if centres or not has_addend:  # ONNX Runtime 1.19 overlooks the bias of the RMS norm, against its own schema
+        assert_same_meaning(model, b.feeds, tmp_path)
+    target, _ = accelerated(model, tmp_path)
     assert operators(target) == ["Add"] * (1 + has_addend) + ["EdgeLayerNorm" if centres else "EdgeRmsNorm"]
     assert target.graph.node[-2].input[1] == "input1"
-    expected = exact(np.float64(X) + skip + ADDEND * has_addend, centres, *rows)
-    np.testing.assert_allclose(run(target, b.feeds)[0], expected, atol=5e-6)
+    total = np.float64(X) + skip + ADDEND * has_addend
+    np.testing.assert_allclose(run(target, b.feeds), [exact(total, centres, *rows), total], atol=5e-6)
 
 
 @pytest.mark.parametrize(
