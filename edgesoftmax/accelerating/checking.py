@@ -17,7 +17,7 @@ SECONDS = 3  # of a timing
 
 
 def run_each(model: Model, samples: Mapping[int, Sample], work: str = "checking") -> Iterator[Outputs]:
-    for number, sample in progress(samples.items(), work, "sample"):
+    for number, sample in progress(samples.items(), work, "samples"):
         try:
             yield model.run(sample)
         except (ArgumentError, BackendError) as error:

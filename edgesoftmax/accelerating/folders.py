@@ -31,9 +31,9 @@ def accelerate_folder(source: Path, target: Path, settings: Settings) -> Report:
     with naming_errors(target), replacing_folder(target) as draft:
         for name in *models, *others:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
-        for name in progress(others, "copying", "file"):
+        for name in progress(others, "copying", "files"):
             shutil.copyfile(source / name, draft / name)
-        for name in progress(models, "accelerating", "model"):
+        for name in progress(models, "accelerating", "models"):
             try:
                 reports[name] = accelerate_file(source / name, draft / name, settings._replace(samples=shares[name]))
             except (ArgumentError, BackendError) as error:

@@ -21,7 +21,7 @@ def rank(layers: Sequence[str], error_of: Error, limit: float) -> list[str]:
     again and again therefore yields the worst layers in order, and finds a lone one among 200 in 16 runs.
     """
     groups, found = [(-float("inf"), list(layers))], []
-    ticks = iter(progress(itertools.count(), "ranking layers", "trial"))
+    ticks = iter(progress(itertools.count(), "ranking layers", "trials"))
     for splits in itertools.count():
         while groups and len(groups[0][1]) <= 1:
             found += heapq.heappop(groups)[1]
@@ -39,7 +39,7 @@ def rank(layers: Sequence[str], error_of: Error, limit: float) -> list[str]:
 def count_to_keep(ranked: Sequence[str], error_of: Error, limit: float) -> int:
     """How many of the first layers must stay in float: at least one, and at most all."""
     low, high = 1, len(ranked)
-    for _ in progress(range(high.bit_length()), "choosing layers", "trial"):
+    for _ in progress(range(high.bit_length()), "choosing layers", "trials"):
         if low < high:
             middle = (low + high) // 2
             low, high = (low, middle) if error_of(ranked[middle:]) <= limit else (middle + 1, high)

@@ -70,7 +70,9 @@ class Report:
             yield "nothing was taken, so there is no gain to time."
             if self.check is None or not self.check.error:
                 return
-        yield from self.check.describe(verbose) if self.check else ["nothing was checked, since there is no sample for it."]
+        yield from (
+            self.check.describe(verbose) if self.check else ["nothing was checked, since there is no sample for it."]
+        )
         harmful = list(dict.fromkeys(node for node, detail in self.kept if detail == TOO_HARMFUL))
         if self.is_all_float:
             yield "  Every layer stays in float, since none could be in 8 bits within the limit."
@@ -89,7 +91,8 @@ class Report:
                 groups.setdefault((verb, detail), []).append(node)
         by_size = sorted(groups, key=lambda key: -len(groups[key]))
         largest = {key[0]: key for key in reversed(by_size)}.values()
-        shown = sorted(by_size, key=lambda key: key not in largest)[:_LISTED_GROUPS]
+        count = _LISTED_GROUPS + (len(groups) == _LISTED_GROUPS + 1)  # the last would take a line either way
+        shown = sorted(by_size, key=lambda key: key not in largest)[:count]
         shown.sort(key=lambda key: (_ORDER.index(key[0]), -len(groups[key])))
         lines = [f"{verb:<8} {len(groups[verb, detail]):>3} × {detail}" for verb, detail in shown]
         hidden = sum(len(nodes) for key, nodes in groups.items() if key not in shown)

@@ -49,7 +49,7 @@ def time_in_turns(before: Callable[[], object], after: Callable[[], object], sec
         return _seconds(before), _seconds(after)
 
     count = min(max(_LEAST_ROUNDS, 2 * int(seconds / 2 / sum(run_round(1)))), _MOST_ROUNDS)
-    rounds = [run_round(number) for number in progress(range(count), "timing", "round")]
+    rounds = [run_round(number) for number in progress(range(count), "timing", "rounds")]
     ratios = [first / second for first, second in rounds]
     first, second = map(statistics.median, zip(*rounds))
     return Times(first, second, statistics.median(ratios), _spread(ratios))

@@ -19,6 +19,7 @@ from ..core.errors import ArgumentError, BackendError, reported
 from ..core.tensor_info import TensorInfo
 from ..models.inputs import as_input, name_inputs
 from ..support.forks import Lock, leak_if_forked
+from ..support.memory import release_garbage_of
 from ..support.outputs import FileName
 from . import external_data
 from .draft import Draft, draft_of
@@ -66,7 +67,9 @@ class OnnxModel:
         threads = as_threads(threads)
         import_runtime()
         draft, lines = draft_of(path, lambda file: rewrite(file, Choices(int8)).list_layers() if optimize else [])
-        return cls(draft, threads, lines)
+        model = cls(draft, threads, lines)
+        release_garbage_of(path)  # the runtime copies a weight before it finds that it may borrow it
+        return model
 
     def __getstate__(self) -> _Loaded:
         return self._loaded

@@ -23,7 +23,9 @@ def progress(items: Iterable[Item], work: str, unit: str) -> Iterable[Item]:
         return items
     from tqdm import tqdm
 
-    bar: Iterable[Item] = tqdm(items, work, unit=unit, leave=False, delay=_DELAY, file=stream, dynamic_ncols=True)
+    bar: Iterable[Item] = tqdm(
+        items, work, unit=f" {unit}", miniters=1, leave=False, delay=_DELAY, file=stream, dynamic_ncols=True
+    )
     return bar
 
 

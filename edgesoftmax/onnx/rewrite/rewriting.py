@@ -105,7 +105,7 @@ def _rewrite_graph(graph: ir.Graph, context: Context, stage: Stage) -> Iterator[
     for inner in (inner for node in graph for inner in subgraphs_of(node)):
         yield from _rewrite_graph(inner, context, stage)
     editor = Editor(graph, context)
-    for node in progress(list(graph), "rewriting", "node"):
+    for node in progress(list(graph), "rewriting", "nodes"):
         offered = [rule for rule in stage.rules if operator_of(node) in rule.anchors]
         if offered and editor.has(node):
             label = editor.label = context.labels.get(node) or label_of(node)
