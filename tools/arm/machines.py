@@ -40,8 +40,10 @@ class Machine:
     def python(self) -> Path:
         return ROOT / f"build/python-{self.target}/python"
 
-    def run_program(self, program: Path, folder: Path, plugin: Path | None = None) -> subprocess.CompletedProcess[str]:
-        """Run a static program in `folder`."""
+    def run_program(
+        self, program: Path, folder: Path, plugin: Path | None = None, arguments: Sequence[str | Path] = ()
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a program in `folder`. Only one for Linux takes arguments."""
         if self.target in BOARDS:
             qemu, last = (
                 ["qemu-system-arm", "-M", BOARDS[self.target], *NO_DEVICES, "-semihosting"],
@@ -49,7 +51,7 @@ class Machine:
             )
         else:
             name = {"aarch64": "qemu-aarch64", "armv7": "qemu-arm"}.get(self.target)
-            qemu, last = [name, "-cpu", self.cpu] if name else [], [program]
+            qemu, last = [name, "-cpu", self.cpu] if name else [], [program, *arguments]
         return _run([*qemu, *(["-plugin", plugin] if plugin else []), *last], folder)
 
     def run_python(self, *arguments: str | Path, **variables: str) -> subprocess.CompletedProcess[str]:
