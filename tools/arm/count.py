@@ -50,7 +50,7 @@ def sample_job(dtype: str, op: str, shape: tuple[int, ...], axis: int = -1, mode
 
 def count_runs(log_of: Callable[[int, Path], str]) -> float:
     """The instructions of one run: five runs less one, over four. `log_of` takes the runs and the plugin."""
-    one, five = (_counts(log_of(runs, plugin()))[-1] for runs in (1, 5))
+    one, five = (counts_in(log_of(runs, plugin()))[-1] for runs in (1, 5))
     return (five - one) / 4
 
 
@@ -97,7 +97,7 @@ def _count_calls(machine: Machine, runtime: str, calls: Sequence[dict[str, objec
 def profile_calls(machine: Machine, runtime: str, calls: Sequence[dict[str, object]]) -> list[tuple[float, str]]:
     """For each call, its instructions, and the plugin's lines for five of it."""
     log = machine.run_python("tools/arm/count_guest.py", runtime, json.dumps(calls), QEMU_PLUGIN=str(plugin())).stderr
-    one, five = np.diff(np.reshape(_counts(log)[-1 - 3 * len(calls) : -1], (-1, 3))).T
+    one, five = np.diff(np.reshape(counts_in(log)[-1 - 3 * len(calls) : -1], (-1, 3))).T
     return list(zip((five - one) / 4, log.split("executed ")[-2 - 3 * len(calls) : -2][2::3]))
 
 
@@ -121,5 +121,5 @@ def _onnx_model(op: str) -> bytes:
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)]).SerializeToString()
 
 
-def _counts(log: str) -> list[int]:
+def counts_in(log: str) -> list[int]:
     return [int(count) for count in re.findall(r"^executed (\d+)$", log, re.MULTILINE)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,11 +12,12 @@ import numpy as np
 
 from . import cmsis
 from . import linear as linear_layer
+from . import model as whole_model
 from .count import COLUMNS, SHAPE, count_attention, count_in_c, count_in_python, sample_job
 from .cycles import CORES, cycles_per_element, hot_blocks
 from .firmware import CORTEX_M4, CORTEX_M55, Core
 from .footprint import footprint, footprint_of
-from .machines import A7, A53, A76, M4, M4_INT8, M55, M55_INT8, M55_INTEGER
+from .machines import A7, A53, A76, M4, M4_INT8, M55, M55_INT8, M55_INTEGER, N2
 from .replay import replay
 
 Rows = Iterator[Iterable[object]]
@@ -62,6 +64,21 @@ def linear() -> Rows:
                 RUNTIMES[runtime],
                 *(f"{count:.1f}" + f"; {cycles or 0:.1f}" * bool(cycles) for count, cycles in costs),
             ]
+
+
+def model() -> Rows:
+    yield ["core", "tokens", "dynamic int8", "**edgesoftmax**", "ratio", "dynamic error", "our error"]
+    with tempfile.TemporaryDirectory() as folder:
+        sides = whole_model.dynamic_forms(Path(folder)), whole_model.accelerated_forms(Path(folder))
+        for machine in (A53, A76, N2):
+            costs = (whole_model.least_costs(machine, forms) for forms in sides)
+            for tokens, theirs, ours in zip(whole_model.TOKENS, *costs):
+                yield [
+                    *(linear_layer.CORES[machine][0], tokens),
+                    *(f"{each.instructions / 1e6:.1f}" for each in (theirs, ours)),
+                    f"{ours.instructions / theirs.instructions:.2f}",
+                    *(f"{each.error:.3f}" for each in (theirs, ours)),
+                ]
 
 
 def shapes() -> Rows:
@@ -124,7 +141,7 @@ def _sizes(library: cmsis.Library, dtype: str) -> list[str]:
     return [f"{flash:,}", " to ".join(f"{stack:,}" for stack in sorted(stacks))]
 
 
-TABLES = {table.__name__: table for table in (peers, attention, linear, shapes, cycles, flash, calls)}
+TABLES = {table.__name__: table for table in (peers, attention, linear, model, shapes, cycles, flash, calls)}
 
 
 def markdown(rows: Rows) -> str:

@@ -29,7 +29,7 @@ CORES = {
 
 def costs(machine: Machine, runtime: str) -> list[tuple[float, float | None]]:
     """For each of SHAPES."""
-    with tempfile.TemporaryDirectory() as folder, _identified(machine):
+    with tempfile.TemporaryDirectory() as folder, identified(machine):
         calls = [_write_call(Path(folder, str(number)), runtime, *shape) for number, shape in enumerate(SHAPES)]
         profiles = profile_calls(machine, runtime, calls)
     hundreds = np.prod(SHAPES, axis=1) / 100
@@ -50,7 +50,7 @@ def _cycles(machine: Machine, log: str, instructions: float) -> float | None:
 
 
 @contextmanager
-def _identified(machine: Machine) -> Iterator[None]:
+def identified(machine: Machine) -> Iterator[None]:
     """The peers choose their kernels by /proc/cpuinfo, so for a while it tells of this core."""
     _, _, part, features = CORES[machine]
     file = machine.python.with_name("root") / "proc/cpuinfo"

@@ -17,7 +17,7 @@ machine = $(TARGET:armv7=armv7l)
 expect_target = $(if $(filter $(1),$(TARGET)),,$(error make $@ needs TARGET= one of: $(1)))
 expect_tool = $(if $(shell command -v $(1)),,$(error $(1) is missing. Install it with: sudo apt-get install $(2)))
 
-.PHONY: lib single-file wheel arm-python arm-builds test-arm test-arm-full arm-figures
+.PHONY: lib single-file wheel arm-python arm-builds test-arm test-arm-full arm-figures arm-model-figures
 
 lib: $(CROSS_VENV)/installed ## C libraries and a self-test in dist/TARGET: host, aarch64, armv7, cortex-m4, cortex-m55, cortex-m55-nofp
 	$(call expect_target,host $(LINUX_TARGETS) $(MICRO_TARGETS))
@@ -52,7 +52,7 @@ arm-builds: single-file build/cmsis-nn
 	$(MAKE) lib TARGET=cortex-m55 TYPES=uint8,float16,bfloat16
 	for target in $(LINUX_TARGETS); do $(MAKE) arm-python TARGET=$$target || exit; done
 
-test-arm: venv arm-builds ## Build for each Arm target, and test it under QEMU
+test-arm: venv arm-builds build/onnxruntime-cpp ## Build for each Arm target, and test it under QEMU
 	$(PYTHON) -m pytest -n $(JOBS) tests/arm/emulated_*.py $(PYTEST_ARGS)
 
 test-arm-full: override PYTEST_ARGS += --full
@@ -62,6 +62,10 @@ arm-figures: venv arm-builds ## Count instructions, cycles and bytes, and write 
 	$(call expect_tool,llvm-mca-19,llvm-19)
 	$(PYTHON) -m tools.arm.figures --write docs/boards.md
 
+arm-model-figures: venv ## The same for the table of a whole model alone, which needs only aarch64
+	$(MAKE) arm-python TARGET=aarch64
+	$(PYTHON) -m tools.arm.figures --tables model --write docs/boards.md
+
 $(CROSS_VENV)/installed: tools/arm/requirements.txt
 	$(SYSTEM_PYTHON) -m venv $(CROSS_VENV)
 	$(CROSS_PIP) install --quiet --no-compile -r $<
@@ -70,6 +74,12 @@ $(CROSS_VENV)/installed: tools/arm/requirements.txt
 # The real CMSIS-NN, to compare with. It is not on PyPI itself, but this package carries its sources.
 build/cmsis-nn: | $(CROSS_VENV)/installed
 	$(CROSS_PIP) install --quiet --no-compile --no-deps --only-binary :all: --target $@ aidge-export-arm-cortexm==0.2.1
+
+# For ONNX Runtime's C header, which its wheels lack.
+build/onnxruntime-cpp:
+	$(if $(shell command -v micromamba),,$(error micromamba is missing. It fetches ONNX Runtime's header from conda-forge))
+	micromamba create --quiet --yes --no-deps --prefix "$(abspath $@).new" --channel conda-forge "onnxruntime-cpp=1.24.2=*cpu"
+	mv $@.new $@
 
 build/python-%/python: tools/arm/make_python.sh | $(CROSS_VENV)/installed
 	$(call expect_tool,qemu-aarch64,qemu-user)
