@@ -16,20 +16,19 @@ from ..onnx.model_file import ModelFile
 from ..onnx.nodes import operator_of
 from ..onnx.rewrite import quantized_products
 from ..onnx.rewrite.context import SWITCH, Choices
+from ..onnx.rewrite.linear.joining import LINEAR
 from ..onnx.rewrite.rewriting import dequantize_products, rewrite
-from ..onnx.session import DOMAIN
 from ..support.outputs import FileName
 from . import search
 from .checking import run_each
 from .settings import Settings
 
 _RANKING_SAMPLES = 2  # the worst ones: ranking takes many runs
-_OUR_PRODUCTS = (f"{DOMAIN}.EdgeLinear", f"{DOMAIN}.EdgeJoinedLinear")
 
 
 def rewritten(source: FileName, choices: Choices) -> tuple[Draft, Report]:
     def change(file: ModelFile) -> Report:
-        theirs, ours = _count(file, quantized_products.RULE.anchors), _count(file, _OUR_PRODUCTS)
+        theirs, ours = _count(file, quantized_products.RULE.anchors), _count(file, [LINEAR])
         report = rewrite(file, choices)
         was_int8 = choices.int8 and (ours > 0 or _count(file, quantized_products.RULE.anchors) < theirs)
         return replace(report, was_int8=was_int8)

@@ -265,6 +265,15 @@ def test_the_runtimes_own_dynamic_products_are_taken(in_int8):
     assert operators(in_int8(model, b.feeds)[0]) == ["EdgeLinear"]
 
 
+def test_a_small_dynamic_product_stays_in_integers_unless_its_error_is_too_large(in_int8, tmp_path):
+    b, x = start()
+    model = b.model(b.DynamicQuantizeMatMul(x, np.int8(normal(K, 8) * 20), np.float32(0.1), np.int8(0), **MS))
+    target, report = in_int8(model, b.feeds)
+    assert operators(target) == ["DynamicQuantizeMatMul"] and "too small" in report.kept[0].detail
+    es.accelerate(tmp_path / "source.onnx", tmp_path / "exact.onnx", int8=True, samples=b.feeds, max_error=1e-4)
+    assert "MatMul" in operators(onnx.load(tmp_path / "exact.onnx"))
+
+
 @pytest.mark.parametrize(("inputs", "has_zero_points"), [(K, False), (K + 20, True)])
 def test_blocks_of_8_bits_are_taken(in_int8, inputs, has_zero_points):
     rng, blocks, b = np.random.default_rng(0), -(-inputs // 32), Builder()

@@ -25,6 +25,11 @@ class Choices(NamedTuple):
     """Makes a model for trials. It has each such layer in both forms, and a bool input that is true for 8 bits. That
     input is named SWITCH and then the layer's label."""
 
+    @property
+    def is_careful(self) -> bool:
+        """Whether the error has passed its limit, so that it counts for more than the time."""
+        return self.switched or bool(self.kept)
+
 
 class Context:
     def __init__(self, file: ModelFile, choices: Choices, names: Iterator[str]) -> None:

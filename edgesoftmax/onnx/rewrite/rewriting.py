@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import onnx_ir as ir
 
-from ...core.errors import ArgumentError
+from ...core.errors import ArgumentError, Error
 from ...graph.structure import blaming
 from ...models.report import Outcome, Report, Verb, make_report
 from ...support.progress import progress
 from ..model_file import ModelFile, require_defined
 from ..nodes import label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
-from . import float_softmax, fused_already, quantized_products, quantized_softmax, shape_arithmetic, tables
+from . import float_softmax, fused_already, quantized_products, quantized_softmax, rotary, shape_arithmetic, tables
 from .attention import microsoft as microsoft_attention
 from .attention import rounding as attention_in_int8
 from .attention import rule as attention
@@ -49,6 +49,7 @@ STAGES = (
     Stage((embedding.RULE,), needs_int8=True),
     Stage((tables.RULE,), needs_int8=True),
     Stage((), whole=shape_arithmetic.simplify),
+    Stage((rotary.RULE,)),
     Stage((linear.RULE,), needs_int8=True),
     Stage((joining.RULE,), needs_int8=True),
 )
@@ -58,7 +59,9 @@ _SOFTMAX_ANCHORS = {"Softmax", "LogSoftmax", "QLinearSoftmax"}
 _LINEAR_ANCHORS = {"MatMul", "Gemm"}
 # The least and the most inputs of the operators whose inputs the rules read by position.
 _INPUT_COUNTS = {
-    **dict.fromkeys(["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape", "Relu"], (1, 1)),
+    **dict.fromkeys(
+        ["Softmax", "LogSoftmax", "Transpose", "Cast", "Identity", "Flatten", "Shape", "Relu", "Neg"], (1, 1)
+    ),
     **dict.fromkeys(["MatMul", "Add", "Sub", "Mul", "Div", "Expand"], (2, 2)),
     **dict.fromkeys(["QuantizeLinear", "DequantizeLinear"], (2, 3)),
     **dict.fromkeys(["Reshape", "Unsqueeze"], (1, 2)),
@@ -77,7 +80,7 @@ def dequantize_products(file: ModelFile) -> bool:
     """Makes each dynamically quantized product run in float, and nothing else. Returns whether there was one."""
     before = sum(1 for node in file.graph.all_nodes() if operator_of(node) in quantized_products.RULE.anchors)
     if before:
-        _rewrite(file, Choices(int8=True), STAGES[:1])
+        _rewrite(file, Choices(int8=True, switched=True), STAGES[:1])
     return bool(before)
 
 
@@ -90,7 +93,7 @@ def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Repo
         _check_nodes(model)
         context = Context(file, choices, names)
         outcomes = [outcome for stage in stages for outcome in _rewrite_graph(file.graph, context, stage)]
-    except ArgumentError:
+    except Error:
         raise
     except (TypeError, ValueError, AttributeError, LookupError, RuntimeError, ir.passes.InvariantError) as error:
         raise ArgumentError(f"the model is damaged: {type(error).__name__}: {error}") from error

@@ -87,6 +87,13 @@ def _linear(layer: int, node: ir.Node, shapes: Shapes) -> Shape:
     return product if node.inputs[1] is None else broadcast(product, shapes[1])
 
 
+def _rotary(node: ir.Node, shapes: Shapes) -> Shape:
+    x, cos, sin = shapes
+    if heads := attribute_of(node, "heads", default=0):
+        x = (*x[:-1], heads, attribute_of(node, "depth"))
+    return broadcast([x[axis] for axis in attribute_of(node, "x_axes", "INTS", range(len(x)))], broadcast(cos, sin))
+
+
 _LIKE_INPUT = Result(0)
 _MASK_INDEX = Result(0, lambda node, shapes: (shapes[0][0],))
 _ELEMENTWISE = "BiasGelu FastGelu Gelu QuickGelu RotaryEmbedding QLinearSoftmax QLinearSigmoid QLinearLeakyRelu"
@@ -117,6 +124,7 @@ RESULTS: dict[str, dict[int, Result]] = {
     **{f"{DOMAIN}.{age}{name}": {0: _LIKE_INPUT} for age in ("Edge", "") for name in ("Softmax", "LogSoftmax")},
     **{f"{DOMAIN}.Edge{name}": {0: _LIKE_INPUT} for name in ("LayerNorm", "RmsNorm")},
     f"{DOMAIN}.EdgeLinear": {layer: Result(0, partial(_linear, layer)) for layer in range(4)},
+    f"{DOMAIN}.EdgeRotary": {0: Result(0, _rotary)},
     # It puts these two in the standard domain, the first before that had one.
     "LayerNormalization": {0: Result(1)},
     "SimplifiedLayerNormalization": {0: Result(1)},

@@ -58,7 +58,7 @@ struct es_kind {
 
 extern const es_kind es_attention_kind, es_softmax_kind, es_log_softmax_kind;
 extern const es_kind es_layer_norm_kind, es_rms_norm_kind;
-extern const es_kind es_linear_kind;
+extern const es_kind es_linear_kind, es_rotary_kind;
 
 /* ---- attributes.c ---- */
 

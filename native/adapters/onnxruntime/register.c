@@ -101,6 +101,7 @@ static const es_operator operators[] = {{CALLBACKS, "EdgeAttention", 2, 3, &es_a
                                         {CALLBACKS, "EdgeLayerNorm", 3, 3, &es_layer_norm_kind},
                                         {CALLBACKS, "EdgeRmsNorm", 3, 3, &es_rms_norm_kind},
                                         {CALLBACKS, "EdgeLinear", 3, 3, &es_linear_kind},
+                                        {CALLBACKS, "EdgeRotary", 3, 3, &es_rotary_kind},
                                         {CALLBACKS, "Attention", 1, 1, &es_attention_kind},
                                         {CALLBACKS, "Softmax", 1, 1, &es_softmax_kind},
                                         {CALLBACKS, "LogSoftmax", 1, 1, &es_log_softmax_kind}};

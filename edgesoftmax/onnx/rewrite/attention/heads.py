@@ -11,8 +11,8 @@ import onnx_ir as ir
 from ...nodes import attribute_of
 from ..editor import Editor, Value
 from ..float_softmax import UNKNOWN_SIZE
+from ..new_nodes import NewNodes
 from ..rule import Declined
-from .draft import Draft
 from .factors import Factor
 from .node import check_depth, describe, find_last_transpose, new_attention
 
@@ -50,9 +50,9 @@ def require_gain(editor: Editor, *sizes: Any) -> None:
         raise Declined("it is too small to gain")
 
 
-def keys_in(editor: Editor, new: Value, past: Value) -> Any:
+def keys_in(editor: Editor, latest: Value, past: Value) -> Any:
     """How many there are, for `require_gain`. None if that varies."""
-    counts = [shape_of(editor, value, 3, 4, 5)[-2] for value in filter(None, (new, past))]
+    counts = [shape_of(editor, value, 3, 4, 5)[-2] for value in filter(None, (latest, past))]
     return sum(counts) if all(isinstance(count, int) for count in counts) else None
 
 
@@ -68,23 +68,23 @@ def depth_of(width: Any, heads: int) -> int:
     return check_depth(width // heads if isinstance(width, int) else width)
 
 
-def parted(draft: Draft, rows: Value, heads: int, depth: int) -> Factor:
+def parted(new: NewNodes, rows: Value, heads: int, depth: int) -> Factor:
     """From (batch, tokens, heads * depth). The runtime's Reshape copies nothing."""
-    return Factor(draft.add("Reshape", rows, [0, 0, heads, depth]), SWAP)
+    return Factor(new.add("Reshape", rows, [0, 0, heads, depth]), SWAP)
 
 
-def with_past(draft: Draft, factor: Factor, past: Value) -> Factor:
+def with_past(new: NewNodes, factor: Factor, past: Value) -> Factor:
     """Its source is the new cache. `past` may be None."""
-    new = factor.source
+    latest = factor.source
     if factor.axes != sorted(factor.axes):
-        new = draft.add("Transpose", new, perm=factor.axes)
+        latest = new.add("Transpose", latest, perm=factor.axes)
     elif past is None:
-        new = draft.add("Identity", new)
-    return Factor(new if past is None else draft.add("Concat", past, new, axis=2), [0, 1, 2, 3])
+        latest = new.add("Identity", latest)
+    return Factor(latest if past is None else new.add("Concat", past, latest, axis=2), [0, 1, 2, 3])
 
 
 def put_attention(
-    draft: Draft,
+    new: NewNodes,
     old: ir.Node,
     factors: Sequence[Factor],
     addends: Sequence[Value],
@@ -94,11 +94,11 @@ def put_attention(
     caches: Sequence[Value],
 ) -> str:
     """`width` is that of the result's rows if its heads are joined. `caches` stand for the later outputs of `old`."""
-    editor = draft.editor
+    editor = new.editor
     transpose = None if width or caches else find_last_transpose(editor, old)
     order = attribute_of(transpose, "perm", "INTS") if transpose else SWAP if width else None
-    editor.insert_before(old, draft.nodes)  # where later layers can read them too
-    last = Draft(editor)
+    editor.insert_before(old, new.nodes)  # where later layers can read them too
+    last = NewNodes(editor)
     last.nodes += new_attention(editor, factors, addends, attributes | ({"y_axes": order} if order else {}))
     if width:
         last.add("Reshape", last.nodes[-1].outputs[0], [0, 0, width])

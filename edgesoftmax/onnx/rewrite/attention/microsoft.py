@@ -16,9 +16,9 @@ from ....core.arrays import HostArray
 from ...nodes import MICROSOFT, attribute_of, input_of
 from ..constants import is_constant, read_constant
 from ..editor import Editor, Value
+from ..new_nodes import NewNodes
 from ..rule import Declined, Rule
 from . import heads, microsoft_masks
-from .draft import Draft
 from .factors import Factor
 from .node import check_beta, check_depth
 
@@ -35,14 +35,14 @@ def _fuse(editor: Editor, node: ir.Node) -> str:
     if editor.opset < _OLDEST_OPSET:
         raise Declined(f"the model's opset is older than {_OLDEST_OPSET}")
     heads.shape_of(editor, input_of(node, 0), 3)
-    return (_multi_head if node.op_type == "MultiHeadAttention" else _projecting)(Draft(editor), node)
+    return (_multi_head if node.op_type == "MultiHeadAttention" else _projecting)(NewNodes(editor), node)
 
 
 RULE = Rule(tuple(f"{MICROSOFT}.{name}" for name in ("Attention", "QAttention", "MultiHeadAttention")), "fused", _fuse)
 
 
-def _multi_head(draft: Draft, node: ir.Node) -> str:
-    editor, count = draft.editor, attribute_of(node, "num_heads")
+def _multi_head(new: NewNodes, node: ir.Node) -> str:
+    editor, count = new.editor, attribute_of(node, "num_heads")
     q, k, v, bias, mask, addend, past_k, past_v = (input_of(node, position) for position in range(8))
     heads.require_float(editor, q)
     if any(node.inputs[8:]):
@@ -62,16 +62,16 @@ def _multi_head(draft: Draft, node: ir.Node) -> str:
     biases = _parts(editor, bias, [count * depth for depth in depths])
     factors = [Factor(value, [0, 1, 2, 3]) for value in (q, k, v)]
     for at in range(3 if rank == 3 else 1):  # keys and values that are in heads already have had their bias
-        factors[at] = heads.parted(draft, _biased(draft, factors[at].source, biases[at]), count, depths[at])
+        factors[at] = heads.parted(new, _biased(new, factors[at].source, biases[at]), count, depths[at])
     if has_cache:
-        factors[1:] = heads.with_past(draft, factors[1], past_k), heads.with_past(draft, factors[2], past_v)
-    addends, attributes = _scoring(draft, node, depths[0], mask, addend, key_sources=(k, past_k))
+        factors[1:] = heads.with_past(new, factors[1], past_k), heads.with_past(new, factors[2], past_v)
+    addends, attributes = _scoring(new, node, depths[0], mask, addend, key_sources=(k, past_k))
     caches = [factor.source for factor in factors[1:] if has_cache]
-    return heads.put_attention(draft, node, factors, addends, attributes, width=count * depths[2], caches=caches)
+    return heads.put_attention(new, node, factors, addends, attributes, width=count * depths[2], caches=caches)
 
 
-def _projecting(draft: Draft, node: ir.Node) -> str:
-    editor, count, is_quantized = draft.editor, attribute_of(node, "num_heads"), node.op_type == "QAttention"
+def _projecting(new: NewNodes, node: ir.Node) -> str:
+    editor, count, is_quantized = new.editor, attribute_of(node, "num_heads"), node.op_type == "QAttention"
     x, weights, bias = (input_of(node, position) for position in range(3))
     mask, past = (input_of(node, position) for position in ((5, 8) if is_quantized else (3, 4)))
     heads.require_float(editor, bias if is_quantized else x)
@@ -90,32 +90,32 @@ def _projecting(draft: Draft, node: ir.Node) -> str:
     if not editor.choices.int8 or matrix.size < _LEAST_WEIGHTS:
         heads.require_gain(editor, editor.facts.shapes[x][1], widths[0], heads.keys_in(editor, x, past))
     addends, attributes = _scoring(
-        draft, node, depths[0], mask, None if is_quantized else input_of(node, 5), key_sources=(x, past)
+        new, node, depths[0], mask, None if is_quantized else input_of(node, 5), key_sources=(x, past)
     )
 
-    rows = (_integer_projections if is_quantized else _projections)(draft, node, matrix, widths)
-    factors = [heads.parted(draft, each, count, depth) for each, depth in zip(rows, depths)]
-    caches = [_one_cache(draft, factors[1:], past)] if has_cache else []
+    rows = (_integer_projections if is_quantized else _projections)(new, node, matrix, widths)
+    factors = [heads.parted(new, each, count, depth) for each, depth in zip(rows, depths)]
+    caches = [_one_cache(new, factors[1:], past)] if has_cache else []
     if past is not None:
-        factors[1:] = (Factor(draft.add("Gather", caches[0], half), [0, 1, 2, 3]) for half in (0, 1))
-    return heads.put_attention(draft, node, factors, addends, attributes, width=widths[2], caches=caches)
+        factors[1:] = (Factor(new.add("Gather", caches[0], half), [0, 1, 2, 3]) for half in (0, 1))
+    return heads.put_attention(new, node, factors, addends, attributes, width=widths[2], caches=caches)
 
 
-def _projections(draft: Draft, node: ir.Node, matrix: HostArray, widths: Sequence[int]) -> list[Value]:
+def _projections(new: NewNodes, node: ir.Node, matrix: HostArray, widths: Sequence[int]) -> list[Value]:
     """In the plain form that the rule for linear layers takes."""
-    editor, results = draft.editor, []
+    editor, results = new.editor, []
     for name, weights, bias in zip("qkv", _columns(matrix, widths), _parts(editor, input_of(node, 2), widths)):
-        product = draft.add("MatMul", node.inputs[0], weights)
+        product = new.add("MatMul", node.inputs[0], weights)
         editor.context.labels[product.producer()] = f"{editor.label}/{name}"
-        results.append(_biased(draft, product, bias))
+        results.append(_biased(new, product, bias))
     return results
 
 
-def _integer_projections(draft: Draft, node: ir.Node, matrix: HostArray, widths: Sequence[int]) -> list[Value]:
+def _integer_projections(new: NewNodes, node: ir.Node, matrix: HostArray, widths: Sequence[int]) -> list[Value]:
     x, _, bias, x_scale, scale, _, x_zero_point, zero_point = (input_of(node, position) for position in range(8))
-    parts = zip(_columns(matrix, widths), *(_parts(draft.editor, each, widths) for each in (scale, zero_point, bias)))
+    parts = zip(_columns(matrix, widths), *(_parts(new.editor, each, widths) for each in (scale, zero_point, bias)))
     return [
-        draft.add(f"{MICROSOFT}.MatMulIntegerToFloat", x, weights, x_scale, scales, x_zero_point, zero_points, biases)
+        new.add(f"{MICROSOFT}.MatMulIntegerToFloat", x, weights, x_scale, scales, x_zero_point, zero_points, biases)
         for weights, scales, zero_points, biases in parts
     ]
 
@@ -136,36 +136,36 @@ def _parts(editor: Editor, value: Value, widths: Sequence[int]) -> list[Any]:
     return [array] * 3 if array.size == 1 else _columns(array, widths)
 
 
-def _biased(draft: Draft, rows: Value, bias: HostArray | None) -> Value:
-    return draft.add("Add", rows, bias) if bias is not None and bias.any() else rows
+def _biased(new: NewNodes, rows: Value, bias: HostArray | None) -> Value:
+    return new.add("Add", rows, bias) if bias is not None and bias.any() else rows
 
 
-def _one_cache(draft: Draft, factors: Sequence[Factor], past: Value) -> Value:
+def _one_cache(new: NewNodes, factors: Sequence[Factor], past: Value) -> Value:
     """(2, batch, heads, tokens, depth): the keys, and then the values."""
-    stacked = draft.add("Concat", *(draft.unsqueezed(factor.source, [0]) for factor in factors), axis=0)
-    new = draft.add("Transpose", stacked, perm=[0, 1, 3, 2, 4])
-    return new if past is None else draft.add("Concat", past, new, axis=3)
+    stacked = new.add("Concat", *(new.unsqueezed(factor.source, [0]) for factor in factors), axis=0)
+    latest = new.add("Transpose", stacked, perm=[0, 1, 3, 2, 4])
+    return latest if past is None else new.add("Concat", past, latest, axis=3)
 
 
 def _scoring(
-    draft: Draft, node: ir.Node, depth: int, mask: Value, addend: Value, key_sources: tuple[Value, Value]
+    new: NewNodes, node: ir.Node, depth: int, mask: Value, addend: Value, key_sources: tuple[Value, Value]
 ) -> tuple[list[Value], dict[str, Any]]:
     """Our addends and attributes. The keys come from a tensor of new tokens and from a cache, which may be None."""
 
     def keys() -> Value:
-        ranks = {value: len(heads.shape_of(draft.editor, value, 3, 4, 5)) for value in filter(None, key_sources)}
-        sizes = [draft.size(value, rank - 2) for value, rank in ranks.items()]
-        return draft.shared("Add", *sizes) if len(sizes) == 2 else sizes[0]
+        ranks = {value: len(heads.shape_of(new.editor, value, 3, 4, 5)) for value in filter(None, key_sources)}
+        sizes = [new.size(value, rank - 2) for value, rank in ranks.items()]
+        return new.shared("Add", *sizes) if len(sizes) == 2 else sizes[0]
 
     attributes: dict[str, Any] = {"beta": check_beta(attribute_of(node, "scale", "FLOAT", 0) or depth**-0.5)}
-    bias = mask and microsoft_masks.padding_bias(draft, node, mask, keys)
+    bias = mask and microsoft_masks.padding_bias(new, node, mask, keys)
     if _is_causal(node):
         if addend is None and (mask is None or microsoft_masks.filter_value(node) > _LOWEST_PLAIN_FILTER):
             attributes |= {"excludes": 1, "causal": heads.FROM_LAST}
         else:
-            bias = microsoft_masks.hide_later_keys(draft, bias, draft.size(node.inputs[0], 1), keys())
+            bias = microsoft_masks.hide_later_keys(new, bias, new.size(node.inputs[0], 1), keys())
     if addend is not None:
-        bias = addend if bias is None else draft.shared("Add", addend, bias)
+        bias = addend if bias is None else new.shared("Add", addend, bias)
     return [bias], attributes
 
 

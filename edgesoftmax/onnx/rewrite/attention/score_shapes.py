@@ -9,8 +9,8 @@ import onnx_ir as ir
 
 from ...nodes import attribute_of, operator_of
 from ..editor import Editor, Value
+from ..new_nodes import NewNodes
 from .chains import ADDENDS, RESHAPES, Chain
-from .draft import Draft
 from .factors import Factor
 
 
@@ -28,16 +28,16 @@ def bypass_scores(editor: Editor, chain: Chain, q: Factor, k: Factor, gone: Coll
         readers += others
         may_differ |= operator_of(node) in (*ADDENDS, *RESHAPES)
     for reader in readers:
-        rank, draft = len(product_shape or ()), Draft(editor)
+        rank, new = len(product_shape or ()), NewNodes(editor)
         wanted = slice(attribute_of(reader, "start", default=None), attribute_of(reader, "end", default=None))
-        rows, columns = (_sizes(draft, factor, rank, wanted, is_key=factor is k) for factor in (q, k))
-        draft.add("Where", draft.add("Equal", rows, 1), columns, rows)
-        editor.replace(reader, draft.nodes)
+        rows, columns = (_sizes(new, factor, rank, wanted, is_key=factor is k) for factor in (q, k))
+        new.add("Where", new.add("Equal", rows, 1), columns, rows)
+        editor.replace(reader, new.nodes)
 
 
-def _sizes(draft: Draft, factor: Factor, rank: int, wanted: slice, *, is_key: bool) -> Value:
+def _sizes(new: NewNodes, factor: Factor, rank: int, wanted: slice, *, is_key: bool) -> Value:
     """What a factor gives to the shape of the scores, with 1 for the other axes."""
     one, (*leading, tokens, _) = len(factor.axes), factor.axes
     axes = [*[one] * (rank - one), *leading, *((one, tokens) if is_key else (tokens, one))]
-    shape = draft.add("Shape", factor.reshape.outputs[0] if factor.reshape else factor.source)
-    return draft.add("Gather", draft.add("Concat", shape, [1], axis=0), np.array(axes, np.int64)[wanted])
+    shape = new.add("Shape", factor.reshape.outputs[0] if factor.reshape else factor.source)
+    return new.add("Gather", new.add("Concat", shape, [1], axis=0), np.array(axes, np.int64)[wanted])

@@ -9,9 +9,9 @@ import onnx_ir as ir
 
 from ...nodes import attribute_of, input_of
 from ..editor import Editor, Value
+from ..new_nodes import NewNodes
 from ..rule import Declined, Rule
 from . import heads
-from .draft import Draft
 from .factors import Factor, follow_factors
 from .node import LOWEST, check_beta, check_depth
 
@@ -35,13 +35,13 @@ def _fuse(editor: Editor, node: ir.Node) -> str:
     attributes = {"excludes": 1} | _causal(node, shapes, has_past=past_k is not None)
     heads.require_gain(editor, *shapes[0][1:], heads.keys_in(editor, k, past_k))
 
-    draft, width = Draft(editor), None
-    addends = [] if mask is None else _addends(draft, mask)
+    new, width = NewNodes(editor), None
+    addends = [] if mask is None else _addends(new, mask)
     has_cache = past_k is not None or heads.is_read(editor, node, 1) or heads.is_read(editor, node, 2)
     if rank == 3:
         counts = [attribute_of(node, f"{name}_num_heads") for name in ("q", "kv", "kv")]
         depths = [heads.depth_of(shape[-1], count) for shape, count in zip(shapes, counts)]
-        factors = [heads.parted(draft, *each) for each in zip((q, k, v), counts, depths)]
+        factors = [heads.parted(new, *each) for each in zip((q, k, v), counts, depths)]
         width = counts[0] * depths[2]
     else:
         depths = [check_depth(shapes[at][-1]) for at in (0, 2)]
@@ -51,9 +51,9 @@ def _fuse(editor: Editor, node: ir.Node) -> str:
     scale = attribute_of(node, "scale", "FLOAT", depths[0] ** -0.5)
     attributes["beta"] = check_beta(scale * factors[0].scale * factors[1].scale)
     if has_cache:
-        factors[1:] = heads.with_past(draft, factors[1], past_k), heads.with_past(draft, factors[2], past_v)
+        factors[1:] = heads.with_past(new, factors[1], past_k), heads.with_past(new, factors[2], past_v)
     caches = [factor.source for factor in factors[1:] if has_cache]
-    return heads.put_attention(draft, node, factors, addends, attributes, width=width, caches=caches)
+    return heads.put_attention(new, node, factors, addends, attributes, width=width, caches=caches)
 
 
 RULE = Rule(("Attention",), "fused", _fuse)
@@ -69,10 +69,10 @@ def _causal(node: ir.Node, shapes: list[tuple[Any, ...]], *, has_past: bool) -> 
     return {"causal": heads.FROM_LAST if has_past else heads.FROM_FIRST}
 
 
-def _addends(draft: Draft, mask: Value) -> list[Value]:
+def _addends(new: NewNodes, mask: Value) -> list[Value]:
     """To ONNX Runtime, the lowest float excludes a key too. That shows where a query has no other."""
-    heads.shape_of(draft.editor, mask, 2, 3, 4)
-    if draft.editor.facts.types.get(mask) == ir.DataType.BOOL:
+    heads.shape_of(new.editor, mask, 2, 3, 4)
+    if new.editor.facts.types.get(mask) == ir.DataType.BOOL:
         return [None, mask]
-    heads.require_float(draft.editor, mask)
-    return [draft.shared("Where", draft.shared("LessOrEqual", mask, LOWEST), -math.inf, mask)]
+    heads.require_float(new.editor, mask)
+    return [new.shared("Where", new.shared("LessOrEqual", mask, LOWEST), -math.inf, mask)]

@@ -15,6 +15,9 @@ from ..rule import Declined
 
 PRODUCTS = ("MatMul", "Gemm", f"{MICROSOFT}.FusedMatMul")
 
+# Ours rounds each row, and costs a microsecond more for each call. A smaller layer does not win that back.
+LEAST_WEIGHTS, LEAST_INPUTS, LEAST_OUTPUTS = 16384, 32, 64
+
 
 class Product(NamedTuple):
     x: Value
@@ -50,6 +53,11 @@ def find_product(editor: Editor, node: ir.Node) -> Product | None:
     inputs, outputs = (shape[1], shape[0]) if is_transposed else (shape[0], shape[1])
     bias = _bias_of_gemm(editor, node, outputs) if operator_of(node) == "Gemm" and input_of(node, 2) else None
     return Product(x, matrix, inputs, outputs, is_transposed, attribute_of(node, "alpha", "FLOAT", 1), bias)
+
+
+def require_large(inputs: int, outputs: int) -> None:
+    if inputs * outputs < LEAST_WEIGHTS or inputs < LEAST_INPUTS or outputs < LEAST_OUTPUTS:
+        raise Declined("it is too small to gain")
 
 
 def as_row(addend: HostArray, rank: int, outputs: int) -> HostArray | None:

@@ -17,10 +17,7 @@ from ..constants import is_constant, read_constant
 from ..editor import Editor, Value
 from ..rule import Declined, Rule, require_int8
 from .activations import find_activation
-from .products import PRODUCTS, Product, as_row, find_product
-
-# Ours rounds each row, and costs a microsecond more for each call. A smaller layer does not win that back.
-LEAST_WEIGHTS, LEAST_INPUTS, LEAST_OUTPUTS = 16384, 32, 64
+from .products import PRODUCTS, Product, as_row, find_product, require_large
 
 _WITH_BIAS = (f"{MICROSOFT}.BiasGelu", f"{MICROSOFT}.FastGelu")
 
@@ -63,14 +60,12 @@ RULE = Rule(PRODUCTS, "taken", _take)
 
 
 def _check(editor: Editor, product: Product) -> None:
-    inputs, outputs = product.inputs, product.outputs
     if editor.facts.types.get(product.matrix) != ir.DataType.FLOAT:
         raise Declined("it is not float32")
     if editor.producer(product.x, "DequantizeLinear"):
         raise Declined("it is quantized statically, and ONNX Runtime runs that in integers")
-    if inputs * outputs < LEAST_WEIGHTS or inputs < LEAST_INPUTS or outputs < LEAST_OUTPUTS:
-        raise Declined("it is too small to gain")
-    if inputs > MAX_INPUTS:
+    require_large(product.inputs, product.outputs)
+    if product.inputs > MAX_INPUTS:
         raise Declined(f"it has more than {MAX_INPUTS} inputs")
 
 
@@ -94,7 +89,7 @@ def _addend(editor: Editor, layer: Layer) -> tuple[ir.Node, Value] | None:
 
 def _with_bias(editor: Editor, layer: Layer, product: Product) -> Layer | None:
     add, addend = _addend(editor, layer) or (None, None)
-    bias = add and _sum_of_biases(editor, layer, addend, product)
+    bias = _sum_of_biases(editor, layer, addend, product)
     return None if add is None or bias is None else Layer(add, bias)
 
 

@@ -1,4 +1,4 @@
-"""The nodes that a rule makes to prepare attention's operands."""
+"""The standard nodes that a rule writes, in the order that they run."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from ..editor import Editor, Value
+from .editor import Editor, Value
 
 
-class Draft:
+class NewNodes:
     """Its `nodes` are for `Editor.replace`."""
 
     def __init__(self, editor: Editor) -> None:
