@@ -1,6 +1,6 @@
 /* From integer sums to results: the scales, the bias, the activation and the residual. */
 #include "activations.h"
-#include "linear.h"
+#include "tile.h"
 
 #define STRIP_BYTES (ES_STRIP_OUTPUTS * sizeof(float))
 
@@ -15,6 +15,12 @@ INLINE void finish_with(es_activation activation, bool has_residual, strips s, s
                         const row_scale *scales, strip_sums *sums) {
   for (size_t row = 0; row < rows; row++) {
     const vreal step = v_set(scales[row].step), boost = v_set(scales[row].boost);
+    /* The rows lie too far apart for the hardware to see the next strip coming. */
+    EACH (line, STRIP_BYTES / ES_ALIGNMENT) {
+      const size_t next = row * s.pitch + STRIP_BYTES + line * ES_ALIGNMENT;
+      prefetch((uintptr_t)s.result + next);
+      if (has_residual) prefetch((uintptr_t)s.residual + next);
+    }
     for (size_t i = 0; i < ES_STRIP_OUTPUTS; i += BUNDLE_LANES) {
       vreal y[BUNDLE];
       EACH (u, BUNDLE) {
