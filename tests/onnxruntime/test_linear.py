@@ -88,6 +88,12 @@ def test_a_layer_takes_its_bias_its_activation_and_its_residual(in_int8, form):
     assert report.taken[0].detail == f"linear layer from {K} to {N}, with a bias and {name} and a residual"
 
 
+def test_a_factor_for_each_output_goes_into_the_weights_as_in_dinov2(in_int8):
+    b, x = start()
+    y = b.Mul(b.Add(b.MatMul(x, matrix()), normal(N)), normal(N, seed=1) ** 3)
+    assert operators(in_int8(b.model(b.Add(y, b.input(normal(2, 5, N)))), b.feeds)[0]) == ["EdgeLinear"]
+
+
 @pytest.mark.parametrize("form", NEAR_MISSES)
 def test_what_is_nearly_an_activation_stays(in_int8, form):
     b, x = start()
@@ -112,6 +118,7 @@ def test_random_layers_with_near_misses_keep_their_meaning(in_int8, seed):
             lambda y, addend: b.Add(y, addend),
             lambda y, addend: b.Add(b.input(addend, [None] * (addend.ndim - 1) + list(addend.shape[-1:])), y),
             lambda y, addend: b.Add(y, y),
+            lambda y, addend: b.Mul(addend + 1, y),
             lambda y, addend: b.Sub(addend, y),
             lambda y, addend: one_of(*ACTIVATIONS.values())[1](b, y),
         )(y, addend)

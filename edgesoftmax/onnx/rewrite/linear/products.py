@@ -29,14 +29,14 @@ class Product(NamedTuple):
     factor: float
     bias: HostArray | None
 
-    def read_matrix(self, editor: Editor) -> HostArray:
-        """As outputs x inputs."""
+    def read_matrix(self, editor: Editor, factors: HostArray) -> HostArray:
+        """As outputs x inputs, times a factor for each output."""
         matrix = read_constant(editor, self.matrix)
         matrix = matrix if self.is_transposed else matrix.T
         if matrix.shape != (self.outputs, self.inputs):
             raise Declined("its weights do not have the shape that the model declares")
-        with np.errstate(over="ignore"):
-            return matrix if self.factor == 1 else matrix * np.float32(self.factor)
+        with np.errstate(all="ignore"):
+            return matrix if (factors == 1).all() else matrix * factors[:, None]
 
 
 def find_product(editor: Editor, node: ir.Node) -> Product | None:

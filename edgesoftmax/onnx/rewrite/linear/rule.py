@@ -19,6 +19,8 @@ from ..rule import Declined, Rule, require_int8
 from .activations import find_activation
 from .products import PRODUCTS, Product, as_row, find_product, require_large
 
+MOST_FACTOR = 1e6  # a larger one is rather a mask, and its products with the weights might overflow
+
 _WITH_BIAS = (f"{MICROSOFT}.BiasGelu", f"{MICROSOFT}.FastGelu")
 
 
@@ -26,6 +28,8 @@ class Layer(NamedTuple):
     """As far as it is known."""
 
     last: ir.Node
+    factors: HostArray
+    """Each output's weights are multiplied by its own."""
     bias: HostArray | None
     activation: str | None = None
     residual: Value = None
@@ -40,7 +44,7 @@ def _take(editor: Editor, node: ir.Node) -> str | None:
     _check(editor, product)
     require_int8(editor)
     layer = _find_layer(editor, node, product)
-    matrix = product.read_matrix(editor)
+    matrix = product.read_matrix(editor, layer.factors)
     if not np.isfinite(matrix).all():
         raise Declined("a weight is not finite")
     packed = editor.context.store(np.frombuffer(Weights(matrix).packed, np.uint8))
@@ -71,34 +75,46 @@ def _check(editor: Editor, product: Product) -> None:
 
 def _find_layer(editor: Editor, node: ir.Node, product: Product) -> Layer:
     """It reaches only as far as nothing else needs what lies between."""
-    layer = Layer(node, product.bias)
-    while biased := _with_bias(editor, layer, product):
-        layer = biased
-    layer = _with_activation(editor, layer, product) or layer
+    layer = Layer(node, np.full(product.outputs, product.factor, np.float32), product.bias)
+    with np.errstate(all="ignore"):
+        while longer := _with_bias(editor, layer, product) or _with_factors(editor, layer, product):
+            layer = longer
+        layer = _with_activation(editor, layer, product) or layer
     return (not layer.reshape and _with_residual(editor, layer, product)) or layer
 
 
-def _addend(editor: Editor, layer: Layer) -> tuple[ir.Node, Value] | None:
+def _next_step(editor: Editor, layer: Layer, operator: str) -> tuple[ir.Node | None, Value]:
+    """The node of that operator which alone reads the layer, and its other input."""
     y = layer.last.outputs[0]
     readers = editor.readers(y)
-    if len(readers) != 1 or y.is_graph_output() or operator_of(readers[0]) != "Add":
-        return None
+    if len(readers) != 1 or y.is_graph_output() or operator_of(readers[0]) != operator:
+        return None, None
     others = [value for value in readers[0].inputs if value is not y]
-    return (readers[0], others[0]) if len(others) == 1 else None
+    return (readers[0], others[0]) if len(others) == 1 else (None, None)
+
+
+def _row_of(editor: Editor, value: Value, product: Product) -> HostArray | None:
+    rank = len(editor.facts.shapes.get(product.x, (product.inputs,)))
+    return as_row(read_constant(editor, value), rank, product.outputs) if is_constant(editor, value) else None
+
+
+def _plus(layer: Layer, row: HostArray) -> HostArray:
+    return row if layer.bias is None else layer.bias + row
 
 
 def _with_bias(editor: Editor, layer: Layer, product: Product) -> Layer | None:
-    add, addend = _addend(editor, layer) or (None, None)
-    bias = _sum_of_biases(editor, layer, addend, product)
-    return None if add is None or bias is None else Layer(add, bias)
+    add, addend = _next_step(editor, layer, "Add")
+    row = _row_of(editor, addend, product)
+    return None if add is None or row is None else Layer(add, layer.factors, _plus(layer, row))
 
 
-def _sum_of_biases(editor: Editor, layer: Layer, addend: Value, product: Product) -> HostArray | None:
-    rank = len(editor.facts.shapes.get(product.x, (product.inputs,)))
-    if not is_constant(editor, addend):
+def _with_factors(editor: Editor, layer: Layer, product: Product) -> Layer | None:
+    """As in DINOv2. Each output has a scale of its own, so they cost no precision."""
+    multiply, factor = _next_step(editor, layer, "Mul")
+    row = _row_of(editor, factor, product)
+    if multiply is None or row is None or not (abs(row) <= MOST_FACTOR).all():
         return None
-    row = as_row(read_constant(editor, addend), rank, product.outputs)
-    return row if row is None or layer.bias is None else row + layer.bias
+    return Layer(multiply, layer.factors * row, None if layer.bias is None else layer.bias * row)
 
 
 def _with_activation(editor: Editor, layer: Layer, product: Product) -> Layer | None:
@@ -109,15 +125,16 @@ def _with_activation(editor: Editor, layer: Layer, product: Product) -> Layer | 
         return None
     last, activation = found
     if operator_of(last) in _WITH_BIAS and any(last.inputs[1:]):
-        bias = None if reshape else _sum_of_biases(editor, layer, last.inputs[1], product)
-        if bias is None:
+        row = None if reshape else _row_of(editor, last.inputs[1], product)
+        if row is None:
             return None
-    return Layer(last, bias, activation, reshape=reshape)
+        bias = _plus(layer, row)
+    return Layer(last, layer.factors, bias, activation, reshape=reshape)
 
 
 def _with_residual(editor: Editor, layer: Layer, product: Product) -> Layer | None:
     """The operator broadcasts it if it must, so the sizes need not be known. But that costs a copy."""
-    add, residual = _addend(editor, layer) or (None, None)
+    add, residual = _next_step(editor, layer, "Add")
     x, shape = editor.facts.shapes.get(product.x), editor.facts.shapes.get(residual)
     if add is None or not x or not shape or not len(shape) <= len(x) <= MAX_RANK or shape[-1] != product.outputs:
         return None
