@@ -80,6 +80,23 @@ def test_a_shape_no_longer_keeps_a_layer_from_its_activation(tmp_path):
     assert "Relu" not in operators(accelerated(model, tmp_path, int8=True)[0])
 
 
+@pytest.mark.parametrize("form", ["Gemm", "transposed", "MatMul", "scaled", "swapped", "read", "matrix added"])
+def test_a_layer_between_two_reshapes_takes_its_residual(form, tmp_path):
+    b, x = start()
+    rows, matrix, bias = b.Reshape(x, [-1, WIDTH]), normal(WIDTH, WIDTH) / 20, normal(WIDTH, seed=1)
+    if form in ("MatMul", "matrix added"):
+        y = b.Add(b.MatMul(rows, matrix), bias if form == "MatMul" else normal(6, WIDTH))
+    else:
+        y = b.Gemm(rows, matrix, bias, transB=int(form == "transposed"), alpha=2.0 if form == "scaled" else 1.0)
+    sizes = [size(b, x, axis) for axis in ((1, 0) if form == "swapped" else (0, 1))]
+    z = reshaped(b, y, *sizes, WIDTH)
+    model = b.model(b.Neg(z) if form == "swapped" else b.Add(z, x), *[y] * (form == "read"))
+    target, _ = accelerated(model, tmp_path, int8=True)
+    assert (operators(target) == ["EdgeLayerNorm", "EdgeLinear"]) == (form in ("Gemm", "transposed", "MatMul"))
+    for ours, theirs in zip(run(target, b.feeds), run(model, b.feeds)):
+        assert ours.shape == theirs.shape and np.linalg.norm(ours - theirs) < 0.03 * np.linalg.norm(theirs)
+
+
 def test_a_difference_of_sizes_may_be_negative(tmp_path):
     b, x = start()
     difference = b.Sub(size(b, x, 0), size(b, x, 1))

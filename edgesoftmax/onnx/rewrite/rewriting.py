@@ -22,7 +22,7 @@ from .attention import standard as standard_attention
 from .context import Choices, Context, new_names
 from .editor import Editor
 from .inlining import inline_functions, nodes_in
-from .linear import joining
+from .linear import joining, unflattening
 from .linear import rule as linear
 from .norms import embedding
 from .norms import operators as norm_operators
@@ -47,7 +47,7 @@ STAGES = (
     Stage((attention_in_int8.RULE,), needs_int8=True),
     Stage((norm_operators.RULE, written_norms.RULE)),
     Stage((embedding.RULE,), needs_int8=True),
-    Stage((tables.RULE,), needs_int8=True),
+    Stage((tables.RULE, unflattening.RULE), needs_int8=True),
     Stage((), whole=shape_arithmetic.simplify),
     Stage((rotary.RULE,)),
     Stage((linear.RULE,), needs_int8=True),

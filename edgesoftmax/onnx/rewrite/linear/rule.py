@@ -41,7 +41,7 @@ def _take(editor: Editor, node: ir.Node) -> str | None:
     product = find_product(editor, node)
     if product is None:
         return None
-    _check(editor, product)
+    check(editor, product)
     require_int8(editor)
     layer = _find_layer(editor, node, product)
     matrix = product.read_matrix(editor, layer.factors)
@@ -63,7 +63,7 @@ def _take(editor: Editor, node: ir.Node) -> str | None:
 RULE = Rule(PRODUCTS, "taken", _take)
 
 
-def _check(editor: Editor, product: Product) -> None:
+def check(editor: Editor, product: Product) -> None:
     if editor.facts.types.get(product.matrix) != ir.DataType.FLOAT:
         raise Declined("it is not float32")
     if editor.producer(product.x, "DequantizeLinear"):
