@@ -106,6 +106,14 @@ def test_a_difference_of_sizes_may_be_negative(tmp_path):
     assert run(accelerated(model, tmp_path)[0], b.feeds) == [-7, -6, 1]
 
 
+def test_a_size_that_the_model_only_declares_is_not_made_a_constant(tmp_path):
+    b, x = start()
+    y = b.Inverse(b.input(normal(2, 3, 3), ["batch", "n", "n"]), domain="com.microsoft")  # the shape engine lacks it
+    model = b.model(x, b.Neg(size(b, y, 2)))
+    model.graph.value_info.append(onnx.helper.make_tensor_value_info(y, onnx.TensorProto.FLOAT, ["batch", 5, 5]))
+    assert run(accelerated(model, tmp_path)[0], b.feeds, optimized=False)[1] == -3
+
+
 def random_step(b, x, other, choose):
     first, second, third = (size(b, x, axis) for axis in range(3))
     rows, zeros = b.Mul(first, second), {"allowzero": choose([0, 1])}

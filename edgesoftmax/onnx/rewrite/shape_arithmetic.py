@@ -20,7 +20,8 @@ SHAPE_OF_SOME_AXES = 15  # the opset from which Shape has a start and an end
 
 
 def simplify(editor: Editor) -> None:
-    if editor.context.labels:  # a model of which nothing was taken stays as it was
+    """A model of which nothing was taken stays as it was. So does one whose sizes may be stale."""
+    if editor.context.labels and not editor.facts.has_unchecked_sizes:
         simplifier = _Simplifier(editor)
         for node in list(editor.graph):
             simplifier.visit(node)

@@ -45,6 +45,8 @@ class Facts:
         self.values: dict[Any, HostArray] = {}
         self.constants: dict[Any, ir.TensorProtocol] = {}
         """The stored ones, of any size."""
+        self.has_unchecked_sizes = False
+        """Whether some size is known only from the declaration of a node's result, which no run checks."""
         self._opsets = [helper.make_opsetid(*entry) for entry in file.model.opset_imports.items()]
         file.sort()
         self._add_graph(file.graph)
@@ -121,6 +123,8 @@ class Facts:
         with suppress(*_NOT_COMPUTED):
             self._add_value(operator, known)
         for value in node.outputs:
+            if value not in self.shapes and value.uses():
+                self.has_unchecked_sizes |= any(size is not None for size in declared_shape(value) or ())
             self._add_declared(value)
         if operator == "Reshape":  # before opset 14, ONNX does not take its rank from the length of the new shape
             length = self.shapes.get(input_of(node, 1), ())
