@@ -14,7 +14,7 @@ from .rule import check
 def _unflatten(editor: Editor, node: ir.Node) -> str | None:
     shapes, flatten = editor.facts.shapes, editor.producer(input_of(node, 0), "Reshape")
     try:
-        product = flatten and find_product(editor, node)
+        product = None if flatten is None else find_product(editor, node)
         if flatten is None or product is None or product.factor != 1:
             return None
         check(editor, product)
