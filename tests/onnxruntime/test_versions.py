@@ -42,6 +42,7 @@ def test_a_file_of_version_1_gives_what_it_gave(name):
         ("version_2/softmax", 0, 1e-5),
         ("version_3/excluding", 0, 1e-5),
         ("version_3/attention_in_int8", 1e-3, 0.02),
+        ("version_3/linear_and_rotary", 1e-3, 0.02),
     ],
 )
 def test_a_file_of_a_later_version_gives_what_its_source_gave(name, least, most):

@@ -1,5 +1,5 @@
-/* The custom operators for ONNX Runtime; docs/onnx-runtime.md defines them. Each kind has a file,
- * and a line in the table of register.c.
+/* The custom operators for ONNX Runtime; docs/onnx-operators.md defines them. Each kind has a
+ * file, and a line in the table of register.c.
  *
  * Where a function returns text, that is what went wrong, or NULL. */
 #ifndef ES_ONNXRUNTIME_NODE_H
