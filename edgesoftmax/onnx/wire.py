@@ -49,6 +49,7 @@ def write_model(file: BinaryIO, model: onnx.ModelProto, externals: Sequence[Exte
     for tensor in model.graph.initializer:
         if weight := weights.get(tensor.name):
             external_data.forget_location(tensor)
+            tensor.ClearField("raw_data")  # a session may have needed it inside
             start = tensor.SerializeToString() + _header(_RAW_DATA, weight.length)
             parts += [_header(_INITIALIZER, len(start) + weight.length), start, weight]
         else:

@@ -12,7 +12,7 @@ from ...core.arrays import HostArray
 from ..dtypes import dtype_of
 from ..nodes import attribute_of, operator_of
 from ..shapes.evaluation import Evaluation
-from ..shapes.layouts import slices_of
+from ..shapes.layouts import axis_in, slices_of
 from .editor import Editor, Value
 from .rule import Declined
 
@@ -65,7 +65,9 @@ def _dequantize(node: ir.Node, steps: Any, scale: Any, zero_point: Any = None) -
         raise Declined("its constant is quantized in blocks, or not to 8-bit integers")
 
     def along_axis(array: Any) -> Any:
-        return array.reshape(-1, *[1] * (steps.ndim - 1 - attribute_of(node, "axis", default=1) % steps.ndim))
+        if array.size == 1:
+            return array.reshape(())
+        return array.reshape(-1, *[1] * (steps.ndim - 1 - axis_in(attribute_of(node, "axis", default=1), steps.ndim)))
 
     reals = steps.astype(np.float32) - (0 if zero_point is None else along_axis(zero_point))
     return reals * along_axis(scale)

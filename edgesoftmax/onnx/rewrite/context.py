@@ -11,7 +11,7 @@ import onnx_ir as ir
 
 from ...core.arrays import HostArray
 from ..model_file import ModelFile
-from ..shapes.facts import Facts
+from ..shapes.facts import FIRST_IR_WITH_DEFAULTS, Facts
 
 SWITCH = "edgesoftmax_switch/"
 
@@ -45,6 +45,7 @@ class Context:
         """An initializer of the main graph, which branches can read too. Equal arrays are stored once."""
         key = array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()
         if key not in self._stored or not self._stored[key].is_initializer():
+            self._allow_plain_initializers()
             name = next(self.names)
             value = self._stored[key] = ir.Value(name=name, const_value=ir.Tensor(array, name=name))
             self.file.graph.register_initializer(value)
@@ -58,6 +59,15 @@ class Context:
             self.file.graph.inputs.append(value)
             self._switches[label] = value
         return self._switches[label]
+
+    def _allow_plain_initializers(self) -> None:
+        """In an old file each must be an input too, though no run may give it. That would keep a replaced weight."""
+        model = self.file.model
+        if model.ir_version < FIRST_IR_WITH_DEFAULTS:
+            model.ir_version = FIRST_IR_WITH_DEFAULTS
+            for graph in model.graphs():
+                for value in [each for each in graph.inputs if each.is_initializer()]:
+                    graph.inputs.remove(value)
 
 
 def new_names(model: ir.Model) -> Iterator[str]:

@@ -13,6 +13,7 @@ from ..session import DOMAIN, VERSION
 from .context import Context
 
 BYTE_TYPES = (ir.DataType.INT8, ir.DataType.UINT8)
+FIRST_OPSET_WITH_WHERE = 9
 
 Value = Any
 """An `ir.Value`. That of an input which is left out is None."""
@@ -114,8 +115,7 @@ class Editor:
         """As `replace`, for nodes that compute in 8 bits. A rule first calls `require_int8`."""
         if self.choices.switched:
             exact = self.copy_of(old, old.inputs[0])
-            either = self.new_node("Where", [self.context.switch(self.label), new[-1].outputs[0], exact.outputs[0]])
-            new = [*new, exact, either]
+            new = [*new, exact, *self._either(self.context.switch(self.label), new[-1].outputs[0], exact.outputs[0])]
         self.replace(old, new)
 
     def insert_before(self, place: ir.Node, new: Sequence[ir.Node]) -> None:
@@ -134,6 +134,14 @@ class Editor:
             released.remove(value)
             if value.is_initializer() and not value.is_graph_input() and self._is_unread(value, ()):
                 del self.graph.initializers[str(value.name)]
+
+    def _either(self, switch: Value, if_true: Value, if_false: Value) -> list[ir.Node]:
+        if self.opset >= FIRST_OPSET_WITH_WHERE:
+            return [self.new_node("Where", [switch, if_true, if_false])]
+        raised = [self.new_node("Unsqueeze", [value], {"axes": [0]}) for value in (if_false, if_true)]
+        both = self.new_node("Concat", [node.outputs[0] for node in raised], {"axis": 0})
+        index = self.new_node("Cast", [switch], {"to": int(ir.DataType.INT64)})
+        return [*raised, both, index, self.new_node("Gather", [*both.outputs, *index.outputs])]
 
     def _unneeded(self, pending: list[ir.Value], gone: set[ir.Node], kept: Collection[Value]) -> set[ir.Node]:
         while pending:
@@ -164,7 +172,7 @@ class Editor:
         )
         after.metadata_props.update(before.metadata_props)
         after.meta.update(before.meta)
-        if after.type is None and after in self.facts.types and not before.is_graph_output():
+        if after.shape is None and after in self.facts.types and not before.is_graph_output():
             # Quantizers need a type and the runtime's fusions a shape, and neither can infer them through ours.
             shape = self.facts.shapes.get(after)
             after.type = ir.TensorType(ir.DataType(self.facts.types[after]))

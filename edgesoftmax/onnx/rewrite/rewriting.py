@@ -99,13 +99,15 @@ def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Repo
         raise ArgumentError(f"the model is damaged: {type(error).__name__}: {error}") from error
     for label in _labels_in_functions(file, _SOFTMAX_ANCHORS):
         outcomes.append(("left", Outcome(label, "it is in a function that cannot be inlined")))
+    for node in filter(_needs_inferred_shapes, file.graph.all_nodes()):
+        outcomes.append(("left", Outcome(label_of(node), "its body does not declare the shapes of its outputs")))
     if any(node.domain == DOMAIN for node in file.graph.all_nodes()):
         model.opset_imports[DOMAIN] = max(file.opset_of(DOMAIN), VERSION)
     return make_report(outcomes)
 
 
 def _rewrite_graph(graph: ir.Graph, context: Context, stage: Stage) -> Iterator[tuple[Verb, Outcome]]:
-    for inner in (inner for node in graph for inner in subgraphs_of(node)):
+    for inner in (inner for node in graph if not _needs_inferred_shapes(node) for inner in subgraphs_of(node)):
         yield from _rewrite_graph(inner, context, stage)
     editor = Editor(graph, context)
     for node in progress(list(graph), "rewriting", "nodes"):
@@ -119,6 +121,11 @@ def _rewrite_graph(graph: ir.Graph, context: Context, stage: Stage) -> Iterator[
     if stage.whole:
         stage.whole(editor)
     editor.finish()
+
+
+def _needs_inferred_shapes(node: ir.Node) -> bool:
+    """ONNX Runtime runs a Scan only if it knows the ranks of its body's outputs, and it infers none through ours."""
+    return operator_of(node) == "Scan" and any(y.shape is None for body in subgraphs_of(node) for y in body.outputs)
 
 
 def _offer(editor: Editor, node: ir.Node, rules: Sequence[Rule]) -> tuple[Verb, str] | None:

@@ -30,7 +30,7 @@ from .values import RULES, evaluate, shape_value
 _NOT_INFERRED = (onnx.defs.SchemaError, onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError)
 _NOT_COMPUTED = (ArithmeticError, LookupError, TypeError, ValueError)
 _SHAPE_INPUTS = {"Reshape": 1, "Expand": 1, "ConstantOfShape": 0}
-_FIRST_IR_WITH_DEFAULTS = 4  # from it on, a run may replace an initializer that is also an input
+FIRST_IR_WITH_DEFAULTS = 4  # from it on, a run may replace an initializer that is also an input
 
 
 class Facts:
@@ -39,7 +39,7 @@ class Facts:
     def __init__(self, file: ModelFile, trusts_defaults: bool = False) -> None:
         """With `trusts_defaults`, an initializer that is also an input counts as a constant."""
         self._file = file
-        self._trusts_defaults = trusts_defaults or file.model.ir_version < _FIRST_IR_WITH_DEFAULTS
+        self._trusts_defaults = trusts_defaults or file.model.ir_version < FIRST_IR_WITH_DEFAULTS
         self.types: dict[Any, int] = {}
         self.shapes: dict[Any, Shape] = {}
         self.values: dict[Any, HostArray] = {}

@@ -42,6 +42,8 @@ class Product(NamedTuple):
 def find_product(editor: Editor, node: ir.Node) -> Product | None:
     """None unless the second factor is a constant."""
     x, matrix = input_of(node, 0), input_of(node, 1)
+    if matrix is not None and matrix.is_initializer() and not is_constant(editor, matrix):
+        raise Declined("a run may replace its weights; take them out of the model's inputs")
     if x is None or not is_constant(editor, matrix) or is_constant(editor, x):
         return None
     shape = editor.facts.shapes.get(matrix, ())
