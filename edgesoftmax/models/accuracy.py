@@ -13,6 +13,8 @@ from ..core.qtensor import QTensor
 
 Outputs = Mapping[str, Any]
 
+_MOST_SCORE, _HIGHEST_MASK = 1000, -9000  # models add -10000, or less, to the scores that they mask
+
 
 class Change(NamedTuple):
     """Of one output, over all the samples."""
@@ -74,7 +76,7 @@ class _Tally:
         finite = np.isfinite(reference) & np.isfinite(result)
         if not np.array_equal(reference[~finite], result[~finite], equal_nan=True):
             self.fault = "it is NaN or infinite in other places than before"
-        reference, result = reference[finite], result[finite]
+        reference, result = _without_masked(reference[finite], result[finite])
         with np.errstate(over="ignore"):
             self.gap = math.hypot(self.gap, np.linalg.norm(result - reference))
             self.reference = math.hypot(self.reference, np.linalg.norm(reference))
@@ -83,6 +85,15 @@ class _Tally:
     def _add_matches(self, matches: Any) -> None:
         self.same += int(np.count_nonzero(matches))
         self.rows += np.size(matches)
+
+
+def _without_masked(reference: Any, result: Any) -> tuple[Any, Any]:
+    """Scores that both have masked are so large that they would hide any error in the others."""
+    others = reference > _HIGHEST_MASK
+    if others.all() or not np.allclose(result[~others], reference[~others], rtol=0.01):
+        return reference, result
+    are_scores = others.any() and abs(reference[others]).max() < _MOST_SCORE
+    return (reference[others], result[others]) if are_scores else (reference, result)
 
 
 def _reals(output: Any) -> Any:
