@@ -1,16 +1,18 @@
-"""Real inputs: sentences of this project's manual, the same spoken by espeak-ng, and a photograph."""
+"""Real inputs: sentences of this project's manual, the same as synthesised speech, and a photograph."""
 
 from __future__ import annotations
 
+import json
 import re
 import subprocess
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import transformers
+from huggingface_hub import hf_hub_download
+from scipy import signal
 
 from .catalog import Model
 
@@ -19,6 +21,7 @@ Inputs = dict[str, Any]
 PASSAGES = 4  # the first is for measuring, and the others for calibrating
 _BATCH_LENGTHS = (64, 9, 40, 23, 52, 14, 31, 46)
 _SAMPLING_RATE = 16000
+_VOICES, _VOICE = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 
 
 def sentences(passage: int) -> list[str]:
@@ -57,16 +60,22 @@ def spoken_passage(passage: int) -> str:
     return " ".join(sentences(passage))[:600]
 
 
-def speech(export: Path, words: str) -> Inputs:
-    from scipy import signal
-    from scipy.io import wavfile
+def _say(words: str) -> Any:
+    """By a Piper voice without its noise, so that it repeats. espeak-ng's own voice is too unnatural for Whisper."""
+    settings = json.loads(Path(hf_hub_download(_VOICES, f"{_VOICE}.json")).read_text())
+    codes = settings["phoneme_id_map"]
+    espeak = ["espeak-ng", "-q", "--ipa", "-v", settings["espeak"]["voice"], words]
+    clauses = subprocess.run(espeak, check=True, capture_output=True, encoding="utf-8").stdout.splitlines()
+    phonemes = [codes[phoneme] for phoneme in f"^{', '.join(clauses)}." if phoneme in codes]
+    tokens = [*(code for phoneme in phonemes for code in (*phoneme, *codes["_"])), *codes["$"]]
+    voice = onnxruntime.InferenceSession(hf_hub_download(_VOICES, _VOICE))
+    (sound,) = voice.run(None, {"input": [tokens], "input_lengths": [len(tokens)], "scales": np.float32([0, 1, 0])})
+    return signal.resample_poly(sound.ravel(), _SAMPLING_RATE, settings["audio"]["sample_rate"])
 
-    with tempfile.NamedTemporaryFile() as recording:
-        subprocess.run(["espeak-ng", "-w", recording.name, words], check=True)
-        rate, sound = wavfile.read(recording.name)
-    sound = signal.resample_poly(sound / 2**15, _SAMPLING_RATE, rate)
+
+def speech(export: Path, words: str) -> Inputs:
     extractor = transformers.AutoFeatureExtractor.from_pretrained(export)
-    features = extractor(sound, sampling_rate=_SAMPLING_RATE, return_tensors="np")
+    features = extractor(_say(words), sampling_rate=_SAMPLING_RATE, return_tensors="np")
     return {name: values.astype(np.float32) for name, values in features.items()}
 
 

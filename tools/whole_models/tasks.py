@@ -137,6 +137,7 @@ def main() -> None:
     args = parser.parse_args()
     if "labels" in args.tasks and not (args.sst2 and args.sst2.is_file()):
         parser.error("labels needs --sst2, the file of SST-2's development set")
+    transformers.logging.set_verbosity_error()
     tasks = {
         "labels": lambda: labels(args.folder / "distilbert", args.sst2),
         "transcripts": lambda: transcripts(args.folder / "whisper"),
