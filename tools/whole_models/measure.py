@@ -1,6 +1,6 @@
 """Measures the models that `export` made, in four steps.
 
-accelerate  writes our forms of each model
+accelerate  writes our forms of each model, and forgets its figures
 check       finds each form's error, size and peak memory
 time        times the forms in turns; only this step needs a quiet machine
 tables      prints the tables of docs/whole-models.md, from what `check` and `time` left in the folder
@@ -30,6 +30,8 @@ _SECONDS_PER_BATCH = 0.05
 
 
 def accelerate(model: Model, home: Path) -> None:
+    for stale in home.glob("*.json"):
+        stale.unlink()
     for form in model.all_forms:
         source, _, way = form.partition("+")
         if way and not source.startswith("tflite"):
