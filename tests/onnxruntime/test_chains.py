@@ -524,3 +524,20 @@ def test_a_rewritten_model_passes_onnxs_checker(tmp_path):
     model, _ = random_chain(3, quantized=True)
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info(model.graph.output[0].name, 1, [None] * 4))
     onnx.checker.check_model(accelerated(model, tmp_path)[0])
+
+
+@pytest.mark.parametrize("form", ["plain", "clipped", "filled", "along the keys", "shared"])
+def test_int8_drops_the_bias_of_the_keys_only_where_the_softmax_ignores_it(form, tmp_path):
+    b, perm = Builder(), [0, 1, 3, 2] if form == "along the keys" else [0, 2, 3, 1]
+    shape = (1, 2, 64 * 32) if form == "along the keys" else (1, 64, 64)
+    q, v = (b.input(normal(1, 2, 64, 32, seed=seed)) for seed in (1, 2))
+    rows = b.Add(b.input(normal(*shape)), normal(shape[-1]) * (30 if form == "plain" else 1))
+    scores = b.Mul(b.MatMul(q, b.Transpose(b.Reshape(rows, [*shape[:2], -1, 32]), perm=perm)), 0.17)
+    scores = b.Clip(scores, -1.0, 1.0) if form == "clipped" else scores
+    scores = b.Where(np.arange(64) < 40, scores, 0.0) if form == "filled" else scores
+    model = b.model(b.MatMul(b.Softmax(scores), v), *([rows] if form == "shared" else []))
+    onnx.save(model, tmp_path / "source.onnx")
+    es.accelerate(tmp_path / "source.onnx", tmp_path / "target.onnx", int8=True)
+    target, expected = onnx.load(tmp_path / "target.onnx"), run(model, b.feeds)[0]
+    assert "EdgeAttention" in operators(target) and ("Add" in operators(target)) == (form != "plain")
+    assert np.linalg.norm(run(target, b.feeds)[0] - expected) < 0.03 * np.linalg.norm(expected)
