@@ -13,7 +13,7 @@ from ..models.report import TOO_HARMFUL, Outcome, Report
 from ..onnx.draft import Draft, draft_of
 from ..onnx.model import OnnxModel
 from ..onnx.model_file import ModelFile
-from ..onnx.nodes import operator_of
+from ..onnx.nodes import count_nodes
 from ..onnx.rewrite import quantized_products
 from ..onnx.rewrite.context import SWITCH, Choices
 from ..onnx.rewrite.linear.joining import LINEAR
@@ -28,9 +28,9 @@ _RANKING_SAMPLES = 2  # the worst ones: ranking takes many runs
 
 def rewritten(source: FileName, choices: Choices) -> tuple[Draft, Report]:
     def change(file: ModelFile) -> Report:
-        theirs, ours = _count(file, quantized_products.RULE.anchors), _count(file, [LINEAR])
+        theirs, ours = count_nodes(file.graph, quantized_products.RULE.anchors), count_nodes(file.graph, [LINEAR])
         report = rewrite(file, choices)
-        was_int8 = choices.int8 and (ours > 0 or _count(file, quantized_products.RULE.anchors) < theirs)
+        was_int8 = choices.int8 and (ours > 0 or count_nodes(file.graph, quantized_products.RULE.anchors) < theirs)
         return replace(report, was_int8=was_int8)
 
     return draft_of(source, change)
@@ -96,7 +96,3 @@ def _undone(report: Report, layers: Collection[str]) -> Report:
     left = [Outcome(node, reason) for node, _ in report.fused + report.replaced]
     kept = [Outcome(node, TOO_HARMFUL if node in layers else reason) for node, _ in report.taken]
     return Report((), (), (*left, *report.left), (), (*kept, *report.kept), was_int8=report.was_int8, is_all_float=True)
-
-
-def _count(file: ModelFile, operators: Collection[str]) -> int:
-    return sum(operator_of(node) in operators for node in file.graph.all_nodes())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import onnx_ir as ir
@@ -50,6 +50,11 @@ def subgraphs_of(node: ir.Node) -> Iterator[ir.Graph]:
 
 def with_inner_nodes(node: ir.Node) -> list[ir.Node]:
     return [node, *(inner for graph in subgraphs_of(node) for inner in graph.all_nodes())]
+
+
+def count_nodes(graph: ir.Graph, operators: Collection[str]) -> int:
+    """At any depth."""
+    return sum(operator_of(node) in operators for node in graph.all_nodes())
 
 
 def is_defined(value: ir.Value) -> bool:

@@ -95,3 +95,10 @@ def test_a_check_on_samples_writes_no_weight_twice(tmp_path):
         accelerated(model, tmp_path, int8=True, samples=samples)
         sizes.append((tmp_path / "target.onnx").stat().st_size)
     assert sizes[0] == sizes[1]
+
+
+def test_a_source_whose_4_bit_products_stay_is_its_own_reference(tmp_path):
+    b, x = start()
+    steps, scales = np.full((K, K // 32, 16), 0x7A, np.uint8), normal(K * K // 32)
+    y = b.MatMulNBits(x, steps, scales, K=K, N=K, bits=4, block_size=32, domain="com.microsoft")
+    assert accelerated(b.model(y), tmp_path, int8=True, samples=b.feeds)[1].check.source_error is None

@@ -12,7 +12,7 @@ from ...graph.structure import blaming
 from ...models.report import Outcome, Report, Verb, make_report
 from ...support.progress import progress
 from ..model_file import ModelFile, require_defined
-from ..nodes import label_of, operator_of, subgraphs_of
+from ..nodes import count_nodes, label_of, operator_of, subgraphs_of
 from ..session import DOMAIN, VERSION
 from . import float_softmax, fused_already, quantized_products, quantized_softmax, rotary, shape_arithmetic, tables
 from .attention import microsoft as microsoft_attention
@@ -78,10 +78,10 @@ def rewrite(file: ModelFile, choices: Choices) -> Report:
 
 def dequantize_products(file: ModelFile) -> bool:
     """Makes each dynamically quantized product run in float, and nothing else. Returns whether there was one."""
-    before = sum(1 for node in file.graph.all_nodes() if operator_of(node) in quantized_products.RULE.anchors)
+    before = count_nodes(file.graph, quantized_products.RULE.anchors)
     if before:
         _rewrite(file, Choices(int8=True, switched=True), STAGES[:1])
-    return bool(before)
+    return count_nodes(file.graph, quantized_products.RULE.anchors) < before
 
 
 def _rewrite(file: ModelFile, choices: Choices, stages: Sequence[Stage]) -> Report:
