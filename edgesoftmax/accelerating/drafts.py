@@ -50,7 +50,7 @@ def within_limit(source: FileName, references: list[Outputs], settings: Settings
     ranked, count = _choose(source, references, settings)
     step = 1
     while ranked:
-        draft, report = rewritten(source, Choices(int8=True, kept=frozenset(ranked[:count])))
+        draft, report = rewritten(source, Choices(int8=True, kept=frozenset(ranked[:count]), is_careful=True))
         if error_of(draft) <= limit:
             return draft, replace(report, kept=_in_order(report.kept, ranked), is_all_float=count == len(ranked))
         if count == len(ranked):
@@ -68,7 +68,7 @@ def within_limit(source: FileName, references: list[Outputs], settings: Settings
 
 def _choose(source: FileName, references: list[Outputs], settings: Settings) -> tuple[list[str], int]:
     """The layers that may be in 8 bits, with the most harmful first, and how many of them should not be."""
-    model = OnnxModel(rewritten(source, Choices(int8=True, switched=True))[0], settings.threads)
+    model = OnnxModel(rewritten(source, Choices(int8=True, switched=True, is_careful=True))[0], settings.threads)
     layers = [name.removeprefix(SWITCH) for name in model.inputs if name.startswith(SWITCH)]
     cases = list(zip(settings.samples.values(), references))
 

@@ -24,11 +24,8 @@ class Choices(NamedTuple):
     switched: bool = False
     """Makes a model for trials. It has each such layer in both forms, and a bool input that is true for 8 bits. That
     input is named SWITCH and then the layer's label."""
-
-    @property
-    def is_careful(self) -> bool:
-        """Whether the error has passed its limit, so that it counts for more than the time."""
-        return self.switched or bool(self.kept)
+    is_careful: bool = False
+    """Whether even a small dynamically quantized product runs in float, which is slower but more exact."""
 
 
 class Context:

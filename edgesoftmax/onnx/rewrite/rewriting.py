@@ -80,7 +80,7 @@ def dequantize_products(file: ModelFile) -> bool:
     """Makes each dynamically quantized product run in float, and nothing else. Returns whether there was one."""
     before = count_nodes(file.graph, quantized_products.RULE.anchors)
     if before:
-        _rewrite(file, Choices(int8=True, switched=True), STAGES[:1])
+        _rewrite(file, Choices(int8=True, is_careful=True), STAGES[:1])
     return count_nodes(file.graph, quantized_products.RULE.anchors) < before
 
 

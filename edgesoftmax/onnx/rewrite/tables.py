@@ -12,6 +12,7 @@ from ...core.arrays import HostArray
 from ..nodes import attribute_of, input_of, operator_of
 from .constants import is_constant, read_constant
 from .editor import BYTE_TYPES, Editor, Value
+from .new_nodes import NewNodes
 from .rule import Declined, Rule, require_int8
 
 LEAST_ELEMENTS = 2**16
@@ -99,17 +100,11 @@ def _gather_first(editor: Editor, gather: ir.Node, conversion: ir.Node) -> str |
 
 def _lookup(editor: Editor, steps: Value, indices: Value, terms: dict[str, HostArray]) -> list[ir.Node]:
     """Rows of `steps` as floats, to which each operator then applies its array. That broadcasts to the table."""
-    nodes = [editor.new_node("Gather", [steps, indices])]
-    nodes.append(editor.new_node("Cast", nodes[-1].outputs, {"to": int(ir.DataType.FLOAT)}))
+    new = NewNodes(editor)
+    rows = new.add("Cast", new.add("Gather", steps, indices), to=int(ir.DataType.FLOAT))
     for operator, array in terms.items():
-        rows = nodes[-1].outputs[0]
-        if len(array) == 1:
-            term = editor.context.store(array[0])
-        else:
-            nodes.append(editor.new_node("Gather", [editor.context.store(array), indices]))
-            term = nodes[-1].outputs[0]
-        nodes.append(editor.new_node(operator, [rows, term]))
-    return nodes
+        rows = new.add(operator, rows, array[0] if len(array) == 1 else new.add("Gather", array, indices))
+    return new.nodes
 
 
 RULE = Rule(("Gather",), "taken", _take)

@@ -95,7 +95,10 @@ def _next_step(editor: Editor, layer: Layer, operator: str) -> tuple[ir.Node | N
 
 def _row_of(editor: Editor, value: Value, product: Product) -> HostArray | None:
     rank = len(editor.facts.shapes.get(product.x, (product.inputs,)))
-    return as_row(read_constant(editor, value), rank, product.outputs) if is_constant(editor, value) else None
+    try:
+        return as_row(read_constant(editor, value), rank, product.outputs) if is_constant(editor, value) else None
+    except Declined:
+        return None  # the layer ends before it
 
 
 def _plus(layer: Layer, row: HostArray) -> HostArray:

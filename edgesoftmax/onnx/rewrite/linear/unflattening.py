@@ -6,7 +6,8 @@ import onnx_ir as ir
 
 from ...nodes import input_of
 from ..editor import Editor
-from ..rule import Declined, Rule
+from ..new_nodes import NewNodes
+from ..rule import Declined, Rule, require_int8
 from .products import find_product
 from .rule import check
 
@@ -18,6 +19,7 @@ def _unflatten(editor: Editor, node: ir.Node) -> str | None:
         if flatten is None or product is None or product.factor != 1:
             return None
         check(editor, product)
+        require_int8(editor)
     except Declined:
         return None  # the rule for linear layers says why
     biases = [] if product.bias is None else [editor.context.store(product.bias)]
@@ -31,11 +33,12 @@ def _unflatten(editor: Editor, node: ir.Node) -> str | None:
     if any(shapes.get(bias) != (product.outputs,) for bias in biases):
         return None
 
-    new = [editor.new_node("Transpose", [product.matrix])] if product.is_transposed else []
-    new.append(editor.new_node("MatMul", [flatten.inputs[0], new[0].outputs[0] if new else product.matrix]))
+    new = NewNodes(editor)
+    matrix = new.add("Transpose", product.matrix) if product.is_transposed else product.matrix
+    y = new.add("MatMul", flatten.inputs[0], matrix)
     for bias in biases:
-        new.append(editor.new_node("Add", [new[-1].outputs[0], bias]))
-    editor.replace(unflatten, new)
+        y = new.add("Add", y, bias)
+    editor.replace(unflatten, new.nodes)
     return ""
 
 

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 import onnx_ir as ir
 
 from ...nodes import MICROSOFT, attribute_of, input_of
 from ..editor import Editor, Value
+from ..new_nodes import NewNodes
 from ..rule import Declined, Rule
 from ..tables import LEAST_ELEMENTS
 from .norm import Norm, new_norm, require_epsilon
@@ -20,17 +18,10 @@ TO_SCALE, TO_ZERO_POINT = 6, 11
 LEAST_OPSET = 11  # for Range
 
 
-class _Opening:
+class _Opening(NewNodes):
     def __init__(self, editor: Editor, node: ir.Node) -> None:
-        self.editor, self.node, self.is_quantized = editor, node, node.op_type.startswith("Q")
-        self.nodes: list[ir.Node] = []
-
-    def add(self, operator: str, *inputs: Value, attributes: Mapping[str, Any] | None = None) -> Value:
-        self.nodes.append(self.editor.new_node(operator, inputs, attributes))
-        return self.nodes[-1].outputs[0]
-
-    def constant(self, value: Any, dtype: str = "int64") -> Value:
-        return self.editor.context.store(np.array(value, dtype))
+        super().__init__(editor)
+        self.node, self.is_quantized = node, node.op_type.startswith("Q")
 
     def floats(self, position: int, indices: Value = None) -> Value:
         """That input, or those rows of it."""
@@ -48,19 +39,19 @@ class _Opening:
         words, segments = input_of(self.node, WORD_IDS), input_of(self.node, SEGMENT_IDS)
         positions = None if self.is_quantized else input_of(self.node, POSITION_IDS)
         if positions is None:
-            tokens = self.add("Gather", self.add("Shape", words), self.constant(1))
-            positions = self.add("Range", self.constant(0), tokens, self.constant(1))
+            tokens = self.add("Gather", self.add("Shape", words), 1)
+            positions = self.add("Range", 0, tokens, 1)
         total = self.add("Add", self.floats(WORDS, words), self.floats(POSITIONS, positions))
         return total if segments is None else self.add("Add", total, self.floats(SEGMENTS, segments))
 
     def mask_index(self) -> Value:
         """How many ones each row of the mask has. Without a mask, that is 0."""
         mask, words = input_of(self.node, MASK), input_of(self.node, WORD_IDS)
-        ones = self.add("Equal", self.add("Sub", words, words) if mask is None else mask, self.constant(1, "int32"))
-        counts = self.add("Cast", ones, attributes={"to": int(ir.DataType.INT32)})
+        ones = self.add("Equal", self.add("Sub", words, words) if mask is None else mask, np.array(1, np.int32))
+        counts = self.add("Cast", ones, to=int(ir.DataType.INT32))
         if self.editor.opset < 13:
-            return self.add("ReduceSum", counts, attributes={"axes": [1], "keepdims": 0})
-        return self.add("ReduceSum", counts, self.constant([1]), attributes={"keepdims": 0})
+            return self.add("ReduceSum", counts, axes=[1], keepdims=0)
+        return self.add("ReduceSum", counts, [1], keepdims=0)
 
 
 def _open(editor: Editor, node: ir.Node) -> str:

@@ -30,7 +30,7 @@ class Norm(NamedTuple):
         return "layer norm" if self.centres else "RMS norm"
 
 
-def require_last_axis(editor: Editor, x: Value, axes: list[int] | None) -> None:
+def require_rows(editor: Editor, x: Value, axes: list[int] | None) -> None:
     shape = editor.facts.shapes.get(x)
     if axes != [-1] and not (shape and axes == [len(shape) - 1]):
         raise Declined("it is not known to run along the last axis alone")

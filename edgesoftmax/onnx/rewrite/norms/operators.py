@@ -9,7 +9,7 @@ import onnx_ir as ir
 from ...nodes import MICROSOFT, attribute_of, input_of, operator_of
 from ..editor import Editor, Value
 from ..rule import Declined, Rule
-from .norm import Norm, check, new_norm, require_last_axis
+from .norm import Norm, check, new_norm, require_rows
 
 SUM = 3  # the position of that output
 
@@ -40,7 +40,7 @@ def _take(editor: Editor, node: ir.Node) -> str:
     bias = None if form.bias is None else input_of(node, form.bias)
     epsilon = attribute_of(node, "epsilon", "FLOAT", form.epsilon)
     norm = Norm(form.bias is not None, input_of(node, 0), epsilon, input_of(node, form.weight), bias)
-    require_last_axis(editor, norm.x, [attribute_of(node, "axis", default=-1)])
+    require_rows(editor, norm.x, [attribute_of(node, "axis", default=-1)])
     if any(value.uses() or value.is_graph_output() for value in node.outputs[1:SUM]):
         raise Declined("something else reads its mean or its deviation")
     check(editor, norm, _length(editor, norm))

@@ -7,7 +7,7 @@ import onnx_ir as ir
 from ...nodes import attribute_of, input_of, operator_of
 from ..editor import Editor, Value
 from ..rule import Declined, Rule
-from .norm import Norm, check, is_row, new_norm, require_last_axis
+from .norm import Norm, check, is_row, new_norm, require_rows
 
 
 def _take(editor: Editor, root: ir.Node) -> str | None:
@@ -124,7 +124,7 @@ def _require_row_mean(editor: Editor, mean: ir.Node) -> None:
     """The axes are an attribute until opset 18."""
     given = editor.facts.values.get(input_of(mean, 1))
     axes = attribute_of(mean, "axes", "INTS", None) if given is None else given.ravel().tolist()
-    require_last_axis(editor, mean.inputs[0], axes)
+    require_rows(editor, mean.inputs[0], axes)
     if not attribute_of(mean, "keepdims", default=1):
         raise Declined("its mean drops the last axis")
 
