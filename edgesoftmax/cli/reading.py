@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -17,10 +18,14 @@ from ..core.qtensor import QTensor
 from ..core.tensor_info import TensorInfo, shape_fits
 from ..formats.tensor_files import is_npy, list_names, names_in_npz, read_npy, read_npz, read_raw
 from ..formats.text_tensors import DELIMITERS, read_lists, read_table
-from ..models.protocol import Model
 
 TENSOR_SUFFIXES = (".npy", ".npz", ".json", *DELIMITERS)
 _EXACT_INTEGERS = 2**53  # of float64, in which text is read
+
+
+class _HasInputs(Protocol):
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]: ...
 
 
 def split_source(source: str) -> tuple[Path, str | None]:
@@ -29,7 +34,7 @@ def split_source(source: str) -> tuple[Path, str | None]:
     return (Path(match[1]), match[2]) if match and not os.path.exists(source) else (Path(source), None)
 
 
-def find_inputs(words: Sequence[str], model: Model) -> tuple[Mapping[str, str], Mapping[str, TensorInfo]]:
+def find_inputs(words: Sequence[str], model: _HasInputs) -> tuple[Mapping[str, str], Mapping[str, TensorInfo]]:
     """The source of each input, and what the model takes there. The words are NAME=FILE, or one .npz of them all."""
     inputs_among = getattr(model, "inputs_among", lambda names: model.inputs)  # only a .tflite model has signatures
     if len(words) == 1 and words[0].lower().endswith(".npz") and os.path.exists(words[0]):

@@ -1,4 +1,4 @@
-"""Runs one of the checker's cases on LiteRT, with a delegate's library if one is named. It needs no edgesoftmax.
+"""Runs one of the checker's models on LiteRT, with a delegate's library if one is named. It needs no edgesoftmax.
 
 edgesoftmax check-delegate --command 'python run_litert.py {model} {input} {output} ./libvendor.so device=npu0'
 """
@@ -22,12 +22,15 @@ def main(model: str, source: str, result: str, library: str | None = None, *opti
     resolver = tflite.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     interpreter = tflite.Interpreter(model, experimental_delegates=delegates, experimental_op_resolver_type=resolver)
     interpreter.allocate_tensors()
-    if library and len(interpreter._get_ops_details()) == 1:  # a delegate that takes the node adds one of its own
+    if library and not any(node["op_name"] == "DELEGATE" for node in interpreter._get_ops_details()):
         return DECLINED
-    (x,), (y,) = interpreter.get_input_details(), interpreter.get_output_details()
-    interpreter.set_tensor(x["index"], np.fromfile(source, x["dtype"]).reshape(x["shape"]))
+    with open(source, "rb") as file:
+        for x in interpreter.get_input_details():
+            interpreter.set_tensor(x["index"], np.fromfile(file, x["dtype"], x["shape"].prod()).reshape(x["shape"]))
     interpreter.invoke()
-    interpreter.get_tensor(y["index"]).tofile(result)
+    with open(result, "wb") as file:
+        for y in interpreter.get_output_details():
+            file.write(interpreter.get_tensor(y["index"]).tobytes())
     return 0
 
 

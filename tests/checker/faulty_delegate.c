@@ -1,5 +1,6 @@
 /* A plain softmax delegate that shares no code with ours. The option `fault` plants mistakes:
- * one name, or several joined by "+". It takes every type but float16. */
+ * one name, or several joined by "+". It takes every type but float16, or that alone if it is to
+ * flush it. */
 #define _POSIX_C_SOURCE 200809L
 #include <math.h>
 #include <signal.h>
@@ -28,11 +29,29 @@ static int row_length(const tfl_tensor *tensor) {
   return tensor->dims->data[tensor->dims->size - 1];
 }
 
+/* Flushes what float16 would hold as a subnormal number, or with "too_much" far more. */
+static double flushed(double real) {
+  return real < (planted("too_much") ? 0x1p-9 : 0x1p-14) ? 0 : real;
+}
+
+/* By hand, since not every compiler has _Float16. Neither takes infinity or NaN. */
+static double from_float16(uint16_t bits) {
+  int exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double size = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
+  return bits >> 15 ? -size : size;
+}
+
+static uint16_t to_float16(double probability) {
+  int exponent = probability < 0x1p-14 ? -14 : ilogb(probability);
+  return (uint16_t)((exponent + 14) * 1024 + lrint(ldexp(probability, 10 - exponent)));
+}
+
 static double load(const tfl_tensor *tensor, size_t index) {
   switch (tensor->type) {
   case TFL_INT8: return ((int8_t *)tensor->data)[index];
   case TFL_UINT8: return ((uint8_t *)tensor->data)[index];
   case TFL_INT16: return ((int16_t *)tensor->data)[index];
+  case TFL_FLOAT16: return from_float16(((uint16_t *)tensor->data)[index]);
   default: return ((float *)tensor->data)[index];
   }
 }
@@ -40,6 +59,10 @@ static double load(const tfl_tensor *tensor, size_t index) {
 static void store(tfl_tensor *tensor, size_t index, double real) {
   if (planted("imprecise")) real *= 0.985;
   if (planted("scrambled")) real = (double)(index * 7919 % 13) / 13 - 0.4;
+  if (tensor->type == TFL_FLOAT16) {
+    ((uint16_t *)tensor->data)[index] = to_float16(flushed(real));
+    return;
+  }
   if (tensor->type == TFL_FLOAT32) {
     ((float *)tensor->data)[index] = (float)real;
     return;
@@ -61,8 +84,7 @@ static double exponent(const softmax_node *node, const tfl_tensor *x, size_t ind
   if (planted("difference_wraps") && (x->type == TFL_INT8 || x->type == TFL_UINT8)) {
     difference = (int8_t)(int)difference;
   }
-  return difference * (x->type == TFL_FLOAT32 ? 1 : x->scale) *
-         (planted("no_beta") ? 1 : node->beta);
+  return difference * (x->scale ? x->scale : 1) * (planted("no_beta") ? 1 : node->beta);
 }
 
 /* Returns the row's sum of exponentials. */
@@ -74,8 +96,10 @@ static double normalise(const softmax_node *node, const tfl_tensor *x, tfl_tenso
   double top = -INFINITY;
   for (size_t i = 0; i < length; i++) top = fmax(top, load(x, first + i * stride));
   if (planted("no_maximum")) top = x->zero_point;
-  for (size_t i = 0; i < summed; i++)
-    sum += expf((float)exponent(node, x, first + i * stride, top));
+  for (size_t i = 0; i < summed; i++) {
+    double term = expf((float)exponent(node, x, first + i * stride, top));
+    sum += planted("flushes_terms") ? flushed(term) : term;
+  }
   if (planted("sum_wraps")) sum = fmod(sum, 4096);  /* as Q12.20 would */
   if (planted("sum_stalls")) sum = fmin(sum, 2048); /* as float16 would */
   for (size_t i = 0; i < written; i++) {
@@ -159,7 +183,7 @@ static tfl_status take_node(tfl_context *context, tfl_delegate *delegate) {
   context->get_execution_plan(context, &plan);
   context->get_node(context, plan->data[0], &node, &operator);
   const tfl_tensor *x = &context->tensors[node->inputs->data[0]];
-  if (x->type == TFL_FLOAT16 || planted("takes_nothing")) return TFL_OK;
+  if ((x->type == TFL_FLOAT16) != planted("flushes") || planted("takes_nothing")) return TFL_OK;
   if (planted("picky") && (x->type != TFL_INT8 || row_length(x) > 8)) return TFL_OK;
   if (planted("cannot_prepare")) return TFL_ERROR;
   tfl_registration kernel = {.init = init,

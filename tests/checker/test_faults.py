@@ -23,6 +23,8 @@ FAULTS = [
     ("no_maximum", "no maximum subtracted", ["softmax-float32-1x4-*", "log_softmax-uint8-1x4-*", "*-int16-1x4-low*"]),
     ("sum_wraps", "overflow on long rows", ["softmax-int8-*flat*", "log_softmax-float32-1x32000-flat"]),
     ("sum_stalls", "overflow on long rows", ["softmax-float32-*flat*"]),
+    ("flushes", "subnormals flushed to zero", ["softmax-float16-1x32000-flat", "softmax-float16-2x33-*"]),
+    ("flushes_terms", "subnormals flushed to zero", ["softmax-float16-2x32000-*"]),
     ("imprecise", "imprecise", ["softmax-int8-1x4-*", "softmax-float32-2x9-*"]),
     ("idle", "output not written", ["softmax-int8-2x[19]-*", "softmax-float32-2x16-*"]),
     ("once", "wrong after the first run", ["softmax-int8-2x9-*"]),
@@ -43,6 +45,10 @@ def test_fault_is_named(faulty_delegate, fault, cause, only):
 @pytest.mark.parametrize(("fault", "cause", "only"), FAULTS, ids=FAULT_IDS)
 def test_fault_is_named_over_every_case(faulty_delegate, fault, cause, only):
     assert causes(check(faulty_delegate, fault=fault)) == [cause]
+
+
+def test_flushing_more_than_subnormals_is_not_called_that(faulty_delegate):
+    assert causes(check(faulty_delegate, ["softmax-float16-1x1000-*"], fault="flushes+too_much")) == ["unexplained"]
 
 
 def test_several_faults_are_told_apart(faulty_delegate):

@@ -21,9 +21,9 @@ from .runner import REFERENCE, Runner
 from .subjects import Library, Subject
 from .worker import LOADING, PREPARING
 
-_BREAKDOWNS = {Ending.CRASH: Cause.CRASH, Ending.HANG: Cause.HANG, Ending.ERROR: Cause.ERROR}
+BREAKDOWNS = {Ending.CRASH: Cause.CRASH, Ending.HANG: Cause.HANG, Ending.ERROR: Cause.ERROR}
 _SHRINKING_STEPS = 40
-_HANGS_IN_A_ROW = 5  # end a check, which would otherwise take hours
+HANGS_IN_A_ROW = 5  # end a check, which would otherwise take hours
 
 
 class Checker:
@@ -44,7 +44,7 @@ class Checker:
             on_result(results[-1])
             if not self._has_loaded:  # it has seen no model yet, so every other case would end the same way
                 break
-            if [result.cause for result in results[-_HANGS_IN_A_ROW:]].count(Cause.HANG) == _HANGS_IN_A_ROW:
+            if [result.cause for result in results[-HANGS_IN_A_ROW:]].count(Cause.HANG) == HANGS_IN_A_ROW:
                 break
         causes = iter(likeliest([result.causes for result in results if result.causes]))
         results = [result.blame(next(causes)) if result.causes else result for result in results]
@@ -56,17 +56,18 @@ class Checker:
         run = self._run_delegate(problem)
         if run.ending is Ending.DECLINED:
             return self._declined(problem.case, log=run.log)
-        default = self._runner.run(problem, self._subject.default_kernel, timed=True)
+        default = self._runner.run(problem.trial, self._subject.default_kernel, timed=True)
         if run.ending is Ending.ERROR and run.stage in (PREPARING, command.STAGE) and default.stage == PREPARING:
             return self._declined(problem.case, f"TFLite itself refuses the node: {default.message}")
         reference = self._run_reference(problem)
         delegate, *own = (_measure(problem, each) for each in (run, reference, default))
         result = Result(problem.case, Verdict.FAILED, delegate, own[0], own[1], input=problem.x, log=run.log)
-        if run.outputs is None:
-            return replace(result, causes=[_BREAKDOWNS[run.ending]])
+        if not run.invocations:
+            return replace(result, causes=[BREAKDOWNS[run.ending]])
 
-        output = run.outputs[0]
-        verdicts = [self._judge(problem, each, reference, index) for index, each in enumerate(run.outputs)]
+        outputs = [output for (output,) in run.invocations]
+        output = outputs[0]
+        verdicts = [self._judge(problem, each, reference, index) for index, each in enumerate(outputs)]
         if Verdict.FAILED not in verdicts:
             if Verdict.MATCHES_TFLITE not in verdicts:
                 return replace(result, verdict=Verdict.PASSED, input=None)
@@ -75,9 +76,9 @@ class Checker:
             return replace(result, causes=[Cause.TFLITE_ERROR], output=output)
         first_wrong = verdicts.index(Verdict.FAILED)
         if first_wrong == 1:
-            return replace(result, causes=[Cause.LATER_RUNS], output=run.outputs[1])
+            return replace(result, causes=[Cause.LATER_RUNS], output=outputs[1])
         if first_wrong == 2:
-            problem, output = Problem(problem.case, problem.x[..., ::-1]), run.outputs[2, ..., ::-1].copy()
+            problem, output = Problem(problem.case, problem.x[..., ::-1]), outputs[2][..., ::-1].copy()
             if self._passes(problem):
                 return replace(result, causes=[Cause.STALE_INPUT], input=problem.x, output=output)
         evidence = Evidence(problem, output, self._tolerance.of(problem.case), self._passes)
@@ -88,7 +89,7 @@ class Checker:
         return replace(result, verdict=Verdict.FAILED, causes=[Cause.REQUIRED]) if case in self._required else result
 
     def _run_delegate(self, problem: Problem) -> Run:
-        run = self._subject.run(problem, self._runner, timed=True)
+        run = self._subject.run(problem.trial, self._runner, timed=True)
         self._has_loaded |= run.stage != LOADING
         if run.ending is Ending.ERROR and not self._has_loaded and isinstance(self._subject, Library):
             raise ArgumentError(printable(self._subject.why_not_loaded(run)))
@@ -97,9 +98,9 @@ class Checker:
     def _run_reference(self, problem: Problem) -> Run:
         """On the same rows as a matrix, since tflite-runtime 2.14 refuses int16 above rank 4."""
         if problem.x.ndim <= 2:
-            return self._runner.run(problem, REFERENCE)
-        run = self._runner.run(Problem(problem.case, as_rows(problem.x)), REFERENCE)
-        return run if run.outputs is None else replace(run, outputs=run.outputs.reshape(-1, *problem.x.shape))
+            return self._runner.run(problem.trial, REFERENCE)
+        run = self._runner.run(Problem(problem.case, as_rows(problem.x)).trial, REFERENCE)
+        return replace(run, invocations=[[output.reshape(problem.x.shape)] for (output,) in run.invocations])
 
     def _judge(self, problem: Problem, output: HostArray, reference: Run, invocation: int = 0) -> Verdict:
         def rows_within(limit: float, values: HostArray, answer: HostArray | None = None) -> HostArray:
@@ -109,20 +110,21 @@ class Checker:
         right = rows_within(limit, output)
         if right.all():
             return Verdict.PASSED
-        if reference.outputs is None:
+        if not reference.invocations:
             return Verdict.FAILED
         # Row by row, since a bit-exact kernel may well return the right result for a row where TFLite's overflows.
-        theirs = reference.outputs[invocation]
+        (theirs,) = reference.invocations[invocation]
         excused = ~rows_within(limit, theirs) & rows_within(self._tolerance.from_tflite(problem.case), output, theirs)
         return Verdict.MATCHES_TFLITE if np.all(right | excused) else Verdict.FAILED
 
     def _passes(self, problem: Problem) -> bool:
-        run = self._subject.run(problem, self._runner)
-        if run.outputs is None:
+        run = self._subject.run(problem.trial, self._runner)
+        if not run.invocations:
             return False
-        if problem.errors(run.outputs[0]).max() <= self._tolerance.of(problem.case):
+        (output,) = run.invocations[0]
+        if problem.errors(output).max() <= self._tolerance.of(problem.case):
             return True
-        return self._judge(problem, run.outputs[0], self._run_reference(problem)) is not Verdict.FAILED
+        return self._judge(problem, output, self._run_reference(problem)) is not Verdict.FAILED
 
     def _findings(self, results: Sequence[Result]) -> list[Finding]:
         findings = [Finding(Cause.TAKES_NOTHING)] if all(result.was_declined for result in results) else []
@@ -152,9 +154,9 @@ class Checker:
 
 
 def _measure(problem: Problem, run: Run) -> Measurement:
-    if run.outputs is None:
-        return Measurement(failure=f"while {run.stage}: {run.message}")
-    return Measurement(max(float(problem.errors(output).max()) for output in run.outputs), run.seconds)
+    if not run.invocations:
+        return Measurement(failure=run.failure)
+    return Measurement(max(float(problem.errors(output).max()) for (output,) in run.invocations), run.seconds)
 
 
 def _ambiguity(result: Result) -> int:

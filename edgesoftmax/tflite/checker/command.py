@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import io
+import json
 import re
 import shlex
 import shutil
@@ -13,20 +14,22 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ...core.arrays import HostArray
 from ...core.errors import ArgumentError
 from ...support.files import naming_errors
-from .judging import Problem
 from .processes import Ending, Run, describe_death, describe_hang, kill_group, read_log, start_group
+from .trial import Tensor, Trial
 
 DECLINED_STATUS = 77  # which test harnesses take for "skipped"
 STAGE = "running the command"
 
-_FILES = {"{model}": "model.tflite", "{input}": "input.bin", "{output}": "output.bin"}
+_NEEDED_FILES = {"{model}": "model.tflite", "{input}": "input.bin", "{output}": "output.bin"}
+_FILES = {**_NEEDED_FILES, "{description}": "description.json"}
 _FIRST_LINE_BYTES = 256  # as far as Linux reads a #! line
 _PLACEHOLDER = re.compile("|".join(map(re.escape, _FILES)))
 _SHELL_OPERATOR = re.compile(r"[|&;]|[0-9]?[<>]")
@@ -49,18 +52,21 @@ def split_template(template: str) -> list[str]:
     as_typed = (template[start:end].strip() for start, end in zip([0, *ends], ends))  # in quotes, an operator is text
     if operator := next(filter(_SHELL_OPERATOR.match, as_typed), None):
         raise ArgumentError(f"the command has {operator!r}, but no shell runs it; put those steps in a script")
-    missing = [placeholder for placeholder in _FILES if not any(placeholder in word for word in words[1:])]
+    missing = [placeholder for placeholder in _NEEDED_FILES if not any(placeholder in word for word in words[1:])]
     if missing:
-        raise ArgumentError(f"the command lacks {', '.join(missing)}; write it as in './run.sh {' '.join(_FILES)}'")
+        example = f"./run.sh {' '.join(_NEEDED_FILES)}"
+        raise ArgumentError(f"the command lacks {', '.join(missing)}; write it as in '{example}'")
     return words
 
 
-def run_command(template: Sequence[str], problem: Problem, folder: Path, timeout: float) -> Run:
-    """The output file starts with the problem's filler, so that neither it nor the last case's can pass."""
+def run_command(template: Sequence[str], trial: Trial, folder: Path, timeout: float) -> Run:
+    """The output file starts with the trial's wrong values, so that neither it nor the last case's can pass."""
     paths = {placeholder: folder / name for placeholder, name in _FILES.items()}
     shutil.rmtree(folder, ignore_errors=True)  # with what the last run left, such as a compiled copy of its model
     folder.mkdir(exist_ok=True)
-    for path, content in zip(paths.values(), (problem.case.model(), _raw(problem.x), _raw(problem.filler))):
+    description = json.dumps({"inputs": _describe(trial.inputs), "outputs": _describe(trial.outputs)}, indent=1)
+    contents = trial.model, _raw(trial.inputs), _raw(trial.outputs), f"{description}\n".encode()
+    for path, content in zip(paths.values(), contents):
         with naming_errors(path):
             path.write_bytes(content)
     words = [_PLACEHOLDER.sub(lambda match: str(paths[match[0]]), word) for word in template]
@@ -75,11 +81,35 @@ def run_command(template: Sequence[str], problem: Problem, folder: Path, timeout
     if status:
         ending, message = _explain(status)
         return Run(ending, STAGE, message=message, log=log)
-    return _read_output(paths["{output}"], problem, seconds, log)
+    return _read_outputs(paths["{output}"], trial.outputs, seconds, log)
 
 
-def _raw(values: HostArray) -> bytes:
-    return values.astype(values.dtype.newbyteorder("<")).tobytes()
+def _raw(tensors: Sequence[Tensor]) -> bytes:
+    return b"".join(each.values.astype(each.values.dtype.newbyteorder("<")).tobytes() for each in tensors)
+
+
+def _describe(tensors: Sequence[Tensor]) -> list[dict[str, Any]]:
+    def one_or_all(values: Sequence[float]) -> Any:
+        return list(values) if len(values) > 1 else next(iter(values), None)
+
+    return [
+        {
+            "name": tensor.name,
+            "dtype": tensor.values.dtype.name,
+            "shape": tensor.values.shape,
+            "scale": one_or_all(tensor.scales),
+            "zero_point": one_or_all(tensor.zero_points),
+            "channel_axis": tensor.channel_axis if len(tensor.scales) > 1 else None,
+            "offset": offset,
+            "bytes": tensor.values.nbytes,
+        }
+        for tensor, offset in zip(tensors, _offsets(tensors))
+    ]
+
+
+def _offsets(tensors: Sequence[Tensor]) -> list[int]:
+    """Where each starts in its file, and then where the last ends."""
+    return list(accumulate((each.values.nbytes for each in tensors), initial=0))
 
 
 def _exit_status(words: Sequence[str], log: int, timeout: float) -> int | None:
@@ -120,11 +150,15 @@ def _explain(status: int) -> tuple[Ending, str]:
     return Ending.ERROR, f"it exited with status {status}"
 
 
-def _read_output(path: Path, problem: Problem, seconds: float, log: str) -> Run:
-    dtype, count = problem.case.result.dtype, problem.case.size
-    size, expected = path.stat().st_size if path.is_file() else 0, count * dtype.itemsize
+def _read_outputs(path: Path, tensors: Sequence[Tensor], seconds: float, log: str) -> Run:
+    *offsets, expected = _offsets(tensors)
+    size, fillers = path.stat().st_size if path.is_file() else 0, [each.values for each in tensors]
     if size != expected:
-        message = f"it left {size} bytes in {{output}}, not the {expected} of {count} raw {dtype} values"
+        values = " and ".join(f"{each.size} raw {each.dtype} values" for each in fillers)
+        message = f"it left {size} bytes in {{output}}, not the {expected} of {values}"
         return Run(Ending.ERROR, STAGE, message=message, log=log)
-    output = np.fromfile(path, dtype.newbyteorder("<")).astype(dtype)
-    return Run(Ending.RAN, STAGE, output.reshape(1, *problem.x.shape), seconds, log=log)
+    outputs = [
+        np.fromfile(path, each.dtype.newbyteorder("<"), each.size, offset=offset).astype(each.dtype).reshape(each.shape)
+        for each, offset in zip(fillers, offsets)
+    ]
+    return Run(Ending.RAN, STAGE, [outputs], seconds, log=log)

@@ -21,6 +21,7 @@ from .judging import Problem, as_rows
 _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _SHORT_ROW = 64
 _LARGE_SUM = 127  # of exp(z - max z)
+_SMALLEST_NORMAL_FLOAT16 = 2.0**-14
 _LARGE_LOGIT = 10  # exp overflows float16, and most fixed-point formats, from about here
 
 
@@ -35,6 +36,7 @@ class Cause(Enum):
     TFLITE_ERROR = "TFLite's own error", "The output matches TFLite's reference kernel, which is itself off here."
     LATER_RUNS = "wrong after the first run", "A second invocation on the same input is wrong. Is state left behind?"
     STALE_INPUT = "stale input", "This input is right at first, but not after its mirror image. Is it read only once?"
+    FLUSHED = "subnormals flushed to zero", "float16 results below 2^-14 come out as 0. The rest are right."
     BETA_IGNORED = "beta ignored", "The output is right for a beta of 1. Beta is in the node's builtin_data."
     WRONG_AXIS = "wrong axis", "The output is right for other axes. TFLite always normalises over the last."
     WRAP_AROUND = "wrap-around", "An integer wraps where it should saturate or widen, such as 256 steps in 8 bits."
@@ -45,6 +47,8 @@ class Cause(Enum):
     LONG_ROWS = "overflow on long rows", "A row with a large sum of exponentials is wrong, and right when cut short."
     IMPRECISE = "imprecise", "The output is near the exact one, but outside the tolerance."
     UNEXPLAINED = "unexplained", "The output is wrong in none of the ways that the checker knows."
+    WRONG_LAYER = "wrong result", "Alone, and on the reference kernels' inputs, this layer is outside the tolerance."
+    WRONG_TOGETHER = "wrong together", "These nodes give another result together than one by one. Are they fused?"
 
     def __init__(self, label: str, explanation: str) -> None:
         self.label, self.explanation = label, explanation
@@ -97,6 +101,17 @@ def likeliest(possible: Sequence[Sequence[Cause]]) -> list[Cause]:
 
 def _no_output(evidence: Evidence) -> bool:
     return np.array_equal(evidence.output, evidence.problem.filler)
+
+
+def _flushed(evidence: Evidence) -> bool:
+    """A kernel may flush its results, or already its exponentials, which are then missing from the sum too."""
+    problem = evidence.problem
+    if problem.case.result.dtype != np.float16 or problem.case.log:
+        return False
+    flushed = (evidence.output == 0) & (problem.exact < _SMALLEST_NORMAL_FLOAT16 * (1 + evidence.limit))
+    summed = problem.exact >= _SMALLEST_NORMAL_FLOAT16 * problem.exact.max(axis=-1, keepdims=True)
+    answers = problem.exact, problem.solve(mask=summed)
+    return any(not (evidence.differs(answer) & ~flushed).any() for answer in answers)
 
 
 def _beta_ignored(evidence: Evidence) -> bool:
@@ -182,6 +197,7 @@ def _imprecise(evidence: Evidence) -> bool:
 
 _TESTS: dict[Cause, Callable[[Evidence], bool]] = {
     Cause.NO_OUTPUT: _no_output,
+    Cause.FLUSHED: _flushed,
     Cause.BETA_IGNORED: _beta_ignored,
     Cause.WRONG_AXIS: _wrong_axis,
     Cause.WRAP_AROUND: _wrap_around,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,15 @@ from ...core.errors import ArgumentError
 from ...core.qtensor import QTensor
 from ...decoders import encoder_for
 from ...ops.dense import log_softmax, softmax
-from .cases import Case
+from .cases import Case, Encoding
+from .trial import Tensor, Trial
 
 # A float's error is relative to the exact value, or to a floor if that is larger.
 LOG_PROBABILITY_FLOOR = 1.0
 PROBABILITY_FLOORS = {"float32": 1e-6, "float16": 2.0**-14}
 
 _FLOAT_FILLER = 777  # neither a probability nor its logarithm
-_ROUNDING = 1e-9  # of the exact values themselves, in steps
+ROUNDING = 1e-9  # of the exact values themselves, in steps
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Tolerance:
 
     def of(self, case: Case) -> float:
         """The limit on `Problem.errors`."""
-        return self.steps + _ROUNDING if case.result.scale else float(getattr(self, case.result.dtype.name))
+        return self.steps + ROUNDING if case.result.scale else float(getattr(self, case.result.dtype.name))
 
     def from_tflite(self, case: Case) -> float:
         """The limit for an output that matches TFLite's."""
@@ -66,11 +68,13 @@ class Problem:
     @property
     def filler(self) -> HostArray:
         """Values for the output to start with, every one of them far from right."""
-        dtype = self.case.result.dtype
-        if not self.case.result.scale:
-            return np.full(self.case.shape, _FLOAT_FILLER, dtype)
-        wrapped: HostArray = np.add(self.expected, 256**dtype.itemsize * 2 // 5, dtype=np.int64).astype(dtype)
-        return wrapped
+        result = self.case.result
+        return far_integers(self.expected) if result.scale else np.full(self.case.shape, _FLOAT_FILLER, result.dtype)
+
+    @cached_property
+    def trial(self) -> Trial:
+        x, y = _tensor("x", self.x, self.case.source), _tensor("y", self.filler, self.case.result)
+        return Trial(self.case.model(), [x], [y], mirrored=True)
 
     def probabilities(self, x: HostArray | None = None, *, log: bool, **changes: Any) -> HostArray:
         """Exact reals from the reference backend, for another `x`, `axis`, `beta` or `mask` if one is given."""
@@ -101,6 +105,17 @@ class Problem:
                 floor = LOG_PROBABILITY_FLOOR if self.case.log else PROBABILITY_FLOORS[self.case.result.dtype.name]
                 errors = errors / np.fmax(np.abs(answer), floor)
         return np.where(np.isnan(errors), np.inf, errors)
+
+
+def far_integers(values: HostArray) -> HostArray:
+    """Each moved by two fifths of its type's range, wrapping around."""
+    return np.asarray(np.add(values, np.array(256**values.itemsize * 2 // 5, values.dtype)))
+
+
+def _tensor(name: str, values: HostArray, encoding: Encoding) -> Tensor:
+    return (
+        Tensor(name, values, [encoding.scale], [encoding.zero_point or 0]) if encoding.scale else Tensor(name, values)
+    )
 
 
 def as_rows(values: HostArray) -> HostArray:

@@ -30,11 +30,15 @@ class Ending(Enum):
 class Run:
     ending: Ending
     stage: str  # the last that it reached
-    # Stacked: the first and, but for a command, a later one and the mirror image of that for the mirrored rows.
-    outputs: HostArray | None = None
+    # The outputs of each: the first and, but for a command, a later one and any of mirrored rows, mirrored back.
+    invocations: Sequence[Sequence[HostArray]] = ()
     seconds: float | None = None
     message: str = ""
     log: str = ""
+
+    @property
+    def failure(self) -> str:
+        return f"while {self.stage}: {self.message}"
 
 
 def start_group(words: Sequence[str], **arguments: Any) -> subprocess.Popen[bytes]:

@@ -13,14 +13,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ...core.errors import ArgumentError, BackendError
 from ...support.files import naming_errors
 from ..interpreter import import_interpreter
 from . import worker
-from .judging import Problem
 from .processes import Ending, Run, describe_death, describe_hang, kill_group, read_log, start_group
+from .trial import Trial
 
 DEFAULT_TIMEOUT, MAX_TIMEOUT = 10.0, 86400
 
@@ -44,21 +42,22 @@ class Runner:
         self._temporary = tempfile.TemporaryDirectory(prefix="edgesoftmax-")
         self._folder = Path(self._temporary.name)
         self.command_folder = self._folder / "command"
-        self._written: Problem | None = None
+        self._written: Trial | None = None
         self._worker: _Worker | None = None
 
-    def run(self, problem: Problem, kernel: Mapping[str, Any], timed: bool = False) -> Run:
-        self._write(problem)
+    def run(self, trial: Trial, kernel: Mapping[str, Any], timed: bool = False) -> Run:
+        self._write(trial)
         for name in (worker.PROGRESS, worker.LOG):
             (self._folder / name).unlink(missing_ok=True)
             (self._folder / name).touch()
         if self._worker is None:
             self._worker = _Worker(self._folder)
             self._worker.wait_until_ready()
-        exit_code = self._worker.do({**kernel, "timed": timed, "timeout": self.timeout})
+        timeout = self.timeout + trial.extra_seconds
+        exit_code = self._worker.do({**kernel, "timed": timed, "mirrored": trial.mirrored, "timeout": timeout})
         if exit_code is None or self._worker.has_ended:
             self._stop()
-        return self._read(exit_code)
+        return self._read(exit_code, timeout)
 
     def close(self) -> None:
         self._stop()
@@ -69,15 +68,15 @@ class Runner:
             self._worker.kill()
             self._worker = None
 
-    def _write(self, problem: Problem) -> None:
-        if problem is not self._written:
+    def _write(self, trial: Trial) -> None:
+        if trial is not self._written:
             with naming_errors(self._folder):
-                (self._folder / worker.MODEL).write_bytes(problem.case.model())
-                np.save(self._folder / worker.INPUT, problem.x)
-                np.save(self._folder / worker.FILLER, problem.filler)
-            self._written = problem
+                (self._folder / worker.MODEL).write_bytes(trial.model)
+                worker.save_arrays(self._folder / worker.INPUTS, (each.values for each in trial.inputs))
+                worker.save_arrays(self._folder / worker.FILLERS, (each.values for each in trial.outputs))
+            self._written = trial
 
-    def _read(self, exit_code: int | None) -> Run:
+    def _read(self, exit_code: int | None, timeout: float) -> Run:
         facts: dict[str, Any] = {"stage": worker.LOADING}
         for line in (self._folder / worker.PROGRESS).read_bytes().splitlines():
             facts.update(json.loads(line))
@@ -85,7 +84,7 @@ class Runner:
             log = read_log(file)
         stage, error = facts["stage"], " ".join(facts.get("error", "").split())
         if exit_code is None:
-            ending, message = Ending.HANG, describe_hang(self.timeout)
+            ending, message = Ending.HANG, describe_hang(timeout)
         elif death := describe_death(exit_code):
             ending, message = Ending.CRASH, death
         elif "finished" not in facts:
@@ -93,7 +92,8 @@ class Runner:
         elif "error" in facts:
             ending, message = Ending.ERROR, error or "an error with no message"
         elif "ran" in facts:
-            return Run(Ending.RAN, stage, np.load(self._folder / worker.OUTPUTS), facts["seconds"], log=log)
+            invocations = [worker.load_arrays(self._folder / worker.OUTPUTS.format(n)) for n in range(facts["ran"])]
+            return Run(Ending.RAN, stage, invocations, facts["seconds"], log=log)
         else:
             ending, message = Ending.DECLINED, ""
         if error and ending is not Ending.ERROR:  # it broke down while cleaning up

@@ -9,10 +9,10 @@ from collections.abc import Mapping
 
 from ...core.errors import ArgumentError
 from .command import run_command, split_template
-from .judging import Problem
 from .machines import describe_mismatch
 from .processes import Run
 from .runner import DEFAULT, WITHOUT_XNNPACK, Runner
+from .trial import Trial
 
 XNNPACK = "xnnpack"
 
@@ -24,7 +24,7 @@ class Subject(ABC):
         self.name, self.options = name, dict(options or {})
 
     @abstractmethod
-    def run(self, problem: Problem, runner: Runner, timed: bool = False) -> Run: ...
+    def run(self, trial: Trial, runner: Runner, timed: bool = False) -> Run: ...
 
 
 class Library(Subject):
@@ -33,9 +33,9 @@ class Library(Subject):
         # dlopen takes a name without a slash from the system's folders, never from the current one.
         self._path = os.path.abspath(name) if os.path.isfile(name) else name
 
-    def run(self, problem: Problem, runner: Runner, timed: bool = False) -> Run:
+    def run(self, trial: Trial, runner: Runner, timed: bool = False) -> Run:
         kernel = {**WITHOUT_XNNPACK, "under_test": True, "library": self._path, "options": self.options}
-        return runner.run(problem, kernel, timed)
+        return runner.run(trial, kernel, timed)
 
     def why_not_loaded(self, run: Run) -> str:
         message = describe_mismatch(self._path) or run.message
@@ -51,8 +51,8 @@ class Library(Subject):
 class Xnnpack(Subject):
     default_kernel = WITHOUT_XNNPACK
 
-    def run(self, problem: Problem, runner: Runner, timed: bool = False) -> Run:
-        return runner.run(problem, {**DEFAULT, "under_test": True}, timed)
+    def run(self, trial: Trial, runner: Runner, timed: bool = False) -> Run:
+        return runner.run(trial, {**DEFAULT, "under_test": True}, timed)
 
 
 class Command(Subject):
@@ -60,8 +60,8 @@ class Command(Subject):
         super().__init__(template)
         self._words = split_template(template)
 
-    def run(self, problem: Problem, runner: Runner, timed: bool = False) -> Run:
-        return run_command(self._words, problem, runner.command_folder, runner.timeout)
+    def run(self, trial: Trial, runner: Runner, timed: bool = False) -> Run:
+        return run_command(self._words, trial, runner.command_folder, runner.timeout + trial.extra_seconds)
 
 
 def choose_subject(library: str | None, options: Mapping[str, str], command: str | None = None) -> Subject:

@@ -14,17 +14,19 @@ import signal
 import statistics
 import sys
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
-from ..interpreter import import_interpreter
+from ...core.arrays import HostArray
+from ..interpreter import import_interpreter, list_nodes
 
 # The files of a job. The runner writes the first three.
-MODEL, INPUT, FILLER = "model.tflite", "input.npy", "filler.npy"
-PROGRESS, OUTPUTS, LOG = "progress.jsonl", "outputs.npy", "log.txt"
+MODEL, INPUTS, FILLERS = "model.tflite", "inputs.arrays", "fillers.arrays"
+PROGRESS, OUTPUTS, LOG = "progress.jsonl", "outputs{}.arrays", "log.txt"
 
 LOADING, PREPARING, RUNNING, CLOSING = "loading", "preparing", "running", "closing"
 
@@ -45,6 +47,21 @@ def serve(folder: str, forks: bool) -> None:
         while forks and (child := os.fork()):
             os.write(replies, b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
     _take_jobs(tflite, Path(folder), jobs, replies)
+
+
+def save_arrays(path: Path, arrays: Iterable[HostArray]) -> None:
+    """As .npy files, one after another."""
+    with open(path, "wb") as file:
+        for array in arrays:
+            np.save(file, array)
+
+
+def load_arrays(path: Path) -> list[HostArray]:
+    arrays, size = [], path.stat().st_size
+    with open(path, "rb") as file:
+        while file.tell() < size:
+            arrays.append(np.load(file))
+    return arrays
 
 
 def _die_quietly() -> None:
@@ -106,42 +123,67 @@ def _run_model(tflite: Any, folder: Path, job: dict[str, Any], note: Any) -> Non
         model_content=(folder / MODEL).read_bytes(),
         experimental_delegates=delegates,
         experimental_op_resolver_type=tflite.OpResolverType[job["resolver"]],
+        experimental_preserve_all_tensors="keep" in job,
     )
     interpreter.allocate_tensors()
 
-    if not must_be_delegated or _is_delegated(interpreter):
+    if not must_be_delegated or _delegated_outputs(interpreter):
         note(stage=RUNNING)
-        x, filler = np.load(folder / INPUT), np.load(folder / FILLER)
-        first = _invoke(interpreter, x, filler)
-        seconds = _time(interpreter) if job["timed"] else None
-        again = _invoke(interpreter, x, filler)
-        mirrored = _invoke(interpreter, x[..., ::-1].copy(), filler[..., ::-1])[..., ::-1]
+        facts = _keep_tensors(interpreter, folder, job["keep"]) if "keep" in job else _try(interpreter, folder, job)
         # A delegate that fails at run time may be undone, which leaves the node to TFLite after all.
-        if not must_be_delegated or _is_delegated(interpreter):
-            np.save(folder / OUTPUTS, [first, again, mirrored])
-            note(ran=True, seconds=seconds)
+        if not must_be_delegated or _delegated_outputs(interpreter):
+            note(**facts)
 
     note(stage=CLOSING)
     del interpreter
     delegates.clear()
 
 
-def _is_delegated(interpreter: Any) -> bool:
-    """The model has one node and only one delegate is applied, so any second node is its kernel."""
-    return len(interpreter._get_ops_details()) > 1
+def _delegated_outputs(interpreter: Any) -> set[int]:
+    """Only one delegate is applied, so these are the tensors that its kernels write."""
+    return {index for node in list_nodes(interpreter) if node.operator == "DELEGATE" for index in node.outputs}
 
 
-def _invoke(interpreter: Any, x: Any, filler: Any) -> Any:
-    """The output, which starts as `filler` so that what the kernel leaves unwritten shows."""
-    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-    with suppress(ValueError):  # an output that the delegate made dynamic has no memory yet
-        interpreter.tensor(result["index"])()[...] = filler
-    interpreter.set_tensor(source["index"], x)
+def _keep_tensors(interpreter: Any, folder: Path, indices: Sequence[int]) -> dict[str, Any]:
+    """One invocation, with these tensors in place of the outputs."""
+    _invoke(interpreter, load_arrays(folder / INPUTS))
+    save_arrays(folder / OUTPUTS.format(0), map(interpreter.get_tensor, indices))
+    return {"ran": 1, "seconds": None}
+
+
+def _try(interpreter: Any, folder: Path, job: dict[str, Any]) -> dict[str, Any]:
+    inputs, fillers = load_arrays(folder / INPUTS), load_arrays(folder / FILLERS)
+    save_arrays(folder / OUTPUTS.format(0), _outputs(interpreter, inputs, fillers))
+    seconds = _time(interpreter) if job["timed"] else None
+    save_arrays(folder / OUTPUTS.format(1), _outputs(interpreter, inputs, fillers))
+    if job["mirrored"]:
+        save_arrays(folder / OUTPUTS.format(2), _mirror(_outputs(interpreter, _mirror(inputs), _mirror(fillers))))
+    return {"ran": 3 if job["mirrored"] else 2, "seconds": seconds}
+
+
+def _mirror(arrays: Sequence[HostArray]) -> list[HostArray]:
+    return [array[..., ::-1].copy() for array in arrays]
+
+
+def _outputs(interpreter: Any, inputs: Sequence[HostArray], fillers: Sequence[HostArray]) -> list[HostArray]:
+    """Only a delegate's outputs start as fillers, since TFLite's own kernels write a constant one just once."""
+    indices, delegated = [each["index"] for each in interpreter.get_output_details()], _delegated_outputs(interpreter)
+    for index, filler in zip(indices, fillers):
+        if index in delegated:
+            with suppress(ValueError):  # an output that the delegate made dynamic has no memory yet
+                interpreter.tensor(index)()[...] = filler
+    _invoke(interpreter, inputs)
+    outputs = [np.asarray(interpreter.get_tensor(index)) for index in indices]
+    for output, filler in zip(outputs, fillers):
+        if output.shape != filler.shape:
+            raise ValueError(f"the output has the shape {output.shape}, not {filler.shape}")
+    return outputs
+
+
+def _invoke(interpreter: Any, inputs: Sequence[HostArray]) -> None:
+    for details, values in zip(interpreter.get_input_details(), inputs):
+        interpreter.set_tensor(details["index"], values)
     interpreter.invoke()
-    output = interpreter.get_tensor(result["index"])
-    if output.shape != x.shape:
-        raise ValueError(f"the output has the shape {output.shape}, not {x.shape}")
-    return output
 
 
 def _time(interpreter: Any) -> float:

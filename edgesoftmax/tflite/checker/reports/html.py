@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, tostring
 
+from ..layers.results import LayerReport
 from ..results import Finding, Measurement, Report, Result, Verdict
 from . import plots, wording
 from .markup import tag
@@ -17,6 +18,20 @@ _CASE_COLUMNS = {
 
 
 def render(report: Report) -> str:
+    return page(
+        report,
+        "Softmax check of",
+        tag("p", wording.tally(report), class_="tally"),
+        definitions(wording.settings(report)),
+        *section("Findings", [_finding(finding, report) for finding in report.findings]),
+        *section("Summary", [_summary(report), tag("p", " ".join(wording.summary_notes(report)), class_="note")]),
+        *section("Error by row length", _error_plots(report)),
+        *section("Cases", [_cases(group, results, report) for group, results in report.groups().items()]),
+    )
+
+
+def page(report: Report | LayerReport, heading: str, *content: Element) -> str:
+    """The subject's name follows the heading."""
     verdict = "pass" if report.passed else "fail"
     name = "a command" if report.of_command else Path(report.subject.name).name
     head = tag(
@@ -26,43 +41,35 @@ def render(report: Report) -> str:
         tag("title", f"{verdict.upper()}: {name}"),
         tag("style", Path(__file__).with_name("report.css").read_text("utf-8")),
     )
-    body = tag(
-        "body",
-        tag("h1", tag("span", verdict.upper(), class_=f"badge {verdict}"), f" Softmax check of {name}"),
-        tag("p", wording.tally(report), class_="tally"),
-        _facts(wording.settings(report)),
-        *_section("Findings", [_finding(finding, report) for finding in report.findings]),
-        *_section("Summary", [_summary(report), tag("p", " ".join(wording.summary_notes(report)), class_="note")]),
-        *_section("Error by row length", _error_plots(report)),
-        *_section("Cases", [_cases(group, results, report) for group, results in report.groups().items()]),
-    )
+    title = tag("h1", tag("span", verdict.upper(), class_=f"badge {verdict}"), f" {heading} {name}")
+    body = tag("body", title, *content)
     return f"<!DOCTYPE html>\n{tostring(tag('html', head, body, lang='en'), 'unicode', method='html')}\n"
 
 
-def _section(title: str, content: Sequence[Element]) -> list[Element]:
+def section(title: str, content: Sequence[Element]) -> list[Element]:
     return [tag("h2", title), *content] if content else []
 
 
-def _facts(facts: Mapping[str, str]) -> Element:
+def definitions(facts: Mapping[str, str]) -> Element:
     return tag("dl", *(part for label, text in facts.items() for part in (tag("dt", label), tag("dd", text))))
 
 
-def _legend(**labels: str) -> Element:
+def legend(**labels: str) -> Element:
     return tag("p", *(tag("span", label, class_=f"key {kind}") for kind, label in labels.items()), class_="legend")
 
 
 def _finding(finding: Finding, report: Report) -> Element:
     count = wording.counted(len(finding.results), "case") if finding.results else ""
     title = tag("h3", f"{finding.cause.label} ", tag("small", count))
-    parts = [tag("div", title, tag("p", finding.cause.explanation), _facts(wording.example_facts(finding)))]
+    parts = [tag("div", title, tag("p", finding.cause.explanation), definitions(wording.example_facts(finding)))]
     if finding.example and (output := finding.example.output) is not None:
         problem = finding.example.problem()
         plot = plots.worst_row(problem, output, report.tolerance.of(problem.case))
-        parts.append(tag("figure", plot, _legend(exact="exact", right="right", wrong="wrong")))
+        parts.append(tag("figure", plot, legend(exact="exact", right="right", wrong="wrong")))
     return tag("article", *parts)
 
 
-def _table(columns: Mapping[str, Sequence[str]], rows: Iterable[Element], kind: str) -> Element:
+def table(columns: Mapping[str, Sequence[str]], rows: Iterable[Element], kind: str) -> Element:
     titles = tag("tr", *(tag("th", title, colspan=str(len(headings))) for title, headings in columns.items()))
     headings = tag("tr", *(tag("th", heading) for headings in columns.values() for heading in headings))
     return tag("div", tag("table", tag("thead", titles, headings), tag("tbody", *rows), class_=kind), class_="scroll")
@@ -75,7 +82,7 @@ def _summary(report: Report) -> Element:
         link = tag("td", tag("a", title, href=f"#{group}"))
         cells_shown = (tag("td", cell, class_="zero" if cell == "0" else "") for cell in cells)
         rows.append(tag("tr", link, *cells_shown, class_="failed" if _any_failed(results) else ""))
-    return _table(wording.SUMMARY_COLUMNS, rows, "summary")
+    return table(wording.SUMMARY_COLUMNS, rows, "summary")
 
 
 def _error_plots(report: Report) -> list[Element]:
@@ -88,20 +95,18 @@ def _error_plots(report: Report) -> list[Element]:
         for results in report.groups().values()
         if any(result.delegate.error is not None for result in results)
     ]
-    legend = _legend(
-        right="delegate, passing", wrong="delegate, failing", reference="TFLite reference", limit="tolerance"
-    )
+    keys = legend(right="delegate, passing", wrong="delegate, failing", reference="TFLite reference", limit="tolerance")
     note = tag("p", "A point is one case; hover for its name. NaN and infinity are at the top.", class_="note")
-    return [legend, tag("div", *figures, class_="plots"), note] if figures else []
+    return [keys, tag("div", *figures, class_="plots"), note] if figures else []
 
 
 def _cases(group: str, results: Sequence[Result], report: Report) -> Element:
     failed = sum(result.verdict is Verdict.FAILED for result in results)
     count = tag("small", wording.counted(len(results), "case"), f", {failed} failed" if failed else "")
     ordered = sorted(results, key=lambda result: result.verdict is not Verdict.FAILED)
-    table = _table(_CASE_COLUMNS, (_case(result, report) for result in ordered), "cases")
-    table.set("id", group)  # inside the details, which a link to it then opens
-    return tag("details", tag("summary", f"{wording.operator_title(results[0].case)} ", count), table)
+    cases = table(_CASE_COLUMNS, (_case(result, report) for result in ordered), "cases")
+    cases.set("id", group)  # inside the details, which a link to it then opens
+    return tag("details", tag("summary", f"{wording.operator_title(results[0].case)} ", count), cases)
 
 
 def _case(result: Result, report: Report) -> Element:

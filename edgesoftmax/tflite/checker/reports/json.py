@@ -8,25 +8,37 @@ from dataclasses import asdict
 from typing import Any
 
 from ..cases import Encoding
+from ..layers.results import LayerReport
 from ..results import Finding, Measurement, Report, Result, count_verdicts
 from .wording import error_unit
 
 
 def render(report: Report) -> str:
-    document = {
+    return document(
+        report,
+        required=[result.case.name for result in report.results if result.case in report.required],
+        counts={verdict.value: count for verdict, count in count_verdicts(report.results).items()},
+        not_run=report.not_run,
+        findings=list(map(_finding, report.findings)),
+        cases=list(map(_result, report.results)),
+        layers=[],
+    )
+
+
+def document(report: Report | LayerReport, **results: Any) -> str:
+    settings = {
         "passed": report.passed,
         "delegate": report.subject.name,
         "options": report.subject.options,
         "sees_delegation": not report.of_command,
         "interpreter": report.interpreter,
         "tolerance": asdict(report.tolerance),
-        "required": [result.case.name for result in report.results if result.case in report.required],
-        "counts": {verdict.value: count for verdict, count in count_verdicts(report.results).items()},
-        "not_run": report.not_run,
-        "findings": list(map(_finding, report.findings)),
-        "cases": list(map(_result, report.results)),
     }
-    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+    return json.dumps({**settings, **results}, indent=1, allow_nan=False) + "\n"
+
+
+def number(error: float | None) -> float | str | None:
+    return "Infinity" if error == math.inf else error  # JSON has no such number
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
@@ -64,5 +76,4 @@ def _encoding(encoding: Encoding) -> dict[str, Any]:
 
 
 def _measurement(measurement: Measurement) -> dict[str, Any]:
-    error = "Infinity" if measurement.error == math.inf else measurement.error  # JSON has no such number
-    return {"error": error, "seconds": measurement.seconds, "failure": measurement.failure or None}
+    return {"error": number(measurement.error), "seconds": measurement.seconds, "failure": measurement.failure or None}

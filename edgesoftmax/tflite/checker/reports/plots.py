@@ -15,27 +15,42 @@ from .markup import tag
 from .wording import error_text, error_unit
 
 _WIDTH, _HEIGHT = 360, 230
-_LEFT, _RIGHT, _TOP, _BOTTOM = 58, 348, 12, 192
+_LEFT, _MARGIN, _TOP, _BOTTOM = 58, 12, 12, 192
 _SHOWN_ENTRIES = 64
 
 
-class _Plot:
+class Plot:
     """Axes from the lowest tick to the highest. A value beyond them, NaN included, is drawn at the edge."""
 
-    def __init__(self, x_title: str, x_ticks: Mapping[float, str], y_title: str, y_ticks: Mapping[float, str]) -> None:
-        self.x, self.y = _scale(x_ticks, _LEFT + 8, _RIGHT - 8), _scale(y_ticks, _BOTTOM, _TOP)
-        self.svg = tag("svg", viewBox=f"0 0 {_WIDTH} {_HEIGHT}", role="img", aria_label=f"{y_title} by {x_title}")
+    def __init__(
+        self,
+        x_title: str,
+        x_ticks: Mapping[float, str],
+        y_title: str,
+        y_ticks: Mapping[float, str],
+        width: int = _WIDTH,
+    ) -> None:
+        self._right = width - _MARGIN
+        self.x, self.y = _scale(x_ticks, _LEFT + 8, self._right - 8), _scale(y_ticks, _BOTTOM, _TOP)
+        self.svg = tag("svg", viewBox=f"0 0 {width} {_HEIGHT}", role="img", aria_label=f"{y_title} by {x_title}")
         for value, label in x_ticks.items():
             self.svg.append(tag("text", label, x=self.x(value), y=_BOTTOM + 17, text_anchor="middle"))
         for value, label in y_ticks.items():
             self.rule(value, "grid")
             self.svg.append(tag("text", label, x=_LEFT - 5, y=self.y(value) + 4, text_anchor="end"))
-        self.svg.append(tag("text", x_title, x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 4, text_anchor="middle"))
+        self.svg.append(tag("text", x_title, x=(_LEFT + self._right) / 2, y=_HEIGHT - 4, text_anchor="middle"))
         middle = -(_TOP + _BOTTOM) / 2
         self.svg.append(tag("text", y_title, x=middle, y=10, text_anchor="middle", transform="rotate(-90)"))
 
     def rule(self, y: float, kind: str) -> None:
-        self.svg.append(tag("line", x1=_LEFT, x2=_RIGHT, y1=self.y(y), y2=self.y(y), class_=kind))
+        self.svg.append(tag("line", x1=_LEFT, x2=self._right, y1=self.y(y), y2=self.y(y), class_=kind))
+
+    def band(self, x: float, kind: str, title: str) -> None:
+        """One unit wide, behind all else."""
+        left, width = self.x(x - 0.5), self.x(x + 0.5) - self.x(x - 0.5)
+        self.svg.insert(
+            0, tag("rect", tag("title", title), x=left, y=_TOP, width=width, height=_BOTTOM - _TOP, class_=kind)
+        )
 
     def point(self, x: float, y: float, kind: str, title: str) -> None:
         radius = 4 if kind in ("reference", "exact") else 2.6
@@ -51,17 +66,17 @@ def errors_by_length(results: Sequence[Result], limit: float) -> Element:
     lowest = -2 if case.result.scale else -8
     highest = min(math.floor(math.log10(max(*finite, limit, 10**lowest))) + 1, 6)
     stride = math.ceil((highest - lowest) / 6)
-    y_ticks = {float(power): _power_of_ten(power) for power in range(lowest, highest + stride, stride)}
+    y_ticks = {float(power): power_of_ten(power) for power in range(lowest, highest + stride, stride)}
     y_ticks[lowest] = f"≤{y_ticks[lowest]}"
     longest = max(result.case.shape[-1] for result in results)
-    x_ticks = {float(power): _power_of_ten(power) for power in range(len(str(longest)) + 1)}
+    x_ticks = {float(power): power_of_ten(power) for power in range(len(str(longest)) + 1)}
 
-    plot = _Plot("row length", x_ticks, f"largest error, {error_unit(case)}", y_ticks)
-    plot.rule(_log10(limit), "limit")
+    plot = Plot("row length", x_ticks, f"largest error, {error_unit(case)}", y_ticks)
+    plot.rule(log10(limit), "limit")
     for result, error, kind, kernel in points:
         if error is not None:
             title = f"{result.case.name}\n{kernel}: {error_text(error, case)}"
-            plot.point(math.log10(result.case.shape[-1]), _log10(error), kind, title)
+            plot.point(math.log10(result.case.shape[-1]), log10(error), kind, title)
     return plot.svg
 
 
@@ -74,9 +89,9 @@ def worst_row(problem: Problem, output: HostArray, limit: float) -> Element:
     exact, got = as_rows(problem.exact)[row], as_rows(output)[row].astype(np.float64)
     values = np.concatenate([exact[entries], got[entries]])
     values = values[np.isfinite(values)]
-    x_ticks = _round_ticks(entries[0], entries[-1], finest=1)
-    y_ticks = _round_ticks(min(values, default=0), max(values, default=0), 1 if problem.case.result.scale else 1e-6)
-    plot = _Plot(f"entry of row {row}", x_ticks, "output", y_ticks)
+    x_ticks = round_ticks(entries[0], entries[-1], finest=1)
+    y_ticks = round_ticks(min(values, default=0), max(values, default=0), 1 if problem.case.result.scale else 1e-6)
+    plot = Plot(f"entry of row {row}", x_ticks, "output", y_ticks)
     for entry in entries:
         title = f"entry {entry}: exact {exact[entry]:.6g}, got {got[entry]:.6g}"
         plot.point(entry, exact[entry], "exact", title)
@@ -84,7 +99,7 @@ def worst_row(problem: Problem, output: HostArray, limit: float) -> Element:
     return plot.svg
 
 
-def _round_ticks(low: float, high: float, finest: float) -> dict[float, str]:
+def round_ticks(low: float, high: float, finest: float) -> dict[float, str]:
     """About five multiples of 1, 2 or 5 times a power of ten, that enclose the range."""
     rough = max((high - low) / 5, finest)
     power = 10.0 ** math.floor(math.log10(rough))
@@ -97,9 +112,9 @@ def _scale(ticks: Mapping[float, str], start: float, end: float) -> Callable[[fl
     return lambda value: start + (end - start) * (max(low, min(high, value)) - low) / (high - low or 1)
 
 
-def _log10(value: float) -> float:
+def log10(value: float) -> float:
     return math.log10(value) if value else -math.inf
 
 
-def _power_of_ten(power: int) -> str:
+def power_of_ten(power: int) -> str:
     return f"{10.0**power:g}" if -3 <= power <= 4 else f"1e{power}"

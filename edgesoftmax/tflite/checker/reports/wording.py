@@ -10,6 +10,7 @@ import numpy as np
 
 from ..cases import Case
 from ..judging import Tolerance
+from ..layers.results import LayerReport
 from ..results import Finding, Measurement, Report, Result, Verdict, count_verdicts
 
 NOTHING = "-"
@@ -54,7 +55,7 @@ def error_unit(case: Case) -> str:
     return "steps" if case.result.scale else "relative"
 
 
-def _time_text(seconds: float | None) -> str:
+def time_text(seconds: float | None) -> str:
     if seconds is None:
         return NOTHING
     return f"{seconds * 1e6:.1f} us" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
@@ -71,7 +72,7 @@ def time_cells(results: Sequence[Result], report: Report) -> list[str]:
     timed = [result for result in timed if result.default.seconds] or timed
     delegate, default = mean([result.delegate for result in timed]), mean([result.default for result in timed])
     speed_up = f"{default / delegate:.2f}x" if delegate and default and not report.of_command else NOTHING
-    return [_time_text(delegate), _time_text(default), speed_up]
+    return [time_text(delegate), time_text(default), speed_up]
 
 
 def tolerance_text(tolerance: Tolerance) -> str:
@@ -83,6 +84,10 @@ def tolerance_text(tolerance: Tolerance) -> str:
 
 
 def settings(report: Report) -> dict[str, str]:
+    return settings_of(report, "case")
+
+
+def settings_of(report: Report | LayerReport, noun: str) -> dict[str, str]:
     subject = report.subject
     options = " ".join(f"{key}={value}" for key, value in subject.options.items()) or "none"
     return {
@@ -90,7 +95,7 @@ def settings(report: Report) -> dict[str, str]:
         **({"delegation": _UNSEEN} if report.of_command else {}),
         "interpreter": report.interpreter,
         "tolerance": tolerance_text(report.tolerance),
-        **({"required": counted(len(report.required), "case")} if report.required else {}),
+        **({"required": counted(len(report.required), noun)} if report.required else {}),
     }
 
 

@@ -1,0 +1,140 @@
+"""Puts each layer to the subject alone, so that an early fault is never blamed on a later layer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ....core.arrays import HostArray
+from ...interpreter import describe_interpreter
+from ..checking import HANGS_IN_A_ROW
+from ..diagnosis import Cause
+from ..judging import Tolerance
+from ..results import Verdict
+from ..runner import REFERENCE, WITHOUT_XNNPACK
+from ..subjects import Subject
+from ..suite import matching
+from ..trial import Trial
+from .bench import Bench, example_of
+from .graph import Graph, Node, Tensors
+from .results import LayerReport, Outcome
+from .runs import WHOLE, RunChecker
+from .truth import Judgement, find_truth
+
+
+def check_layers(
+    subject: Subject,
+    graph: Graph,
+    sample: Any,
+    tolerance: Tolerance,
+    timeout: float,
+    only: Sequence[str] = (),
+    require: Sequence[str] = (),
+    on_progress: Callable[[Outcome | None], object] = lambda _: None,
+) -> LayerReport:
+    """`on_progress` is called for each layer that is chosen, and then for each run of several."""
+    inputs, nodes = graph.read_sample(sample), chosen_layers(graph, only)
+    required = {node.name for node in matching(nodes, require, "selected layer")}
+    with closing(Bench(graph, subject, timeout)) as bench:
+        checker = _LayerChecker(bench, bench.trace(inputs), tolerance, chains=len(nodes) == len(graph.nodes))
+        layers: list[Outcome] = []
+        halt = ""
+        for node in nodes:
+            layers.append(
+                Outcome(node.name, [node], None, halt) if halt else checker.check(node, node.name in required)
+            )
+            on_progress(layers[-1])
+            halt = halt or _reason_to_halt(bench, layers)
+        if halt or not checker.chains:
+            whole, short_run = Outcome(WHOLE, graph.nodes, None, halt or "--only leaves layers out"), None
+        else:
+            whole, short_run = RunChecker(bench, checker.chained, layers, tolerance, on_progress).check()
+    return LayerReport(subject, describe_interpreter(), tolerance, required, graph.path, layers, whole, short_run)
+
+
+def chosen_layers(graph: Graph, only: Sequence[str]) -> list[Node]:
+    return matching(graph.nodes, only, "layer") if only else graph.nodes
+
+
+def _reason_to_halt(bench: Bench, layers: Sequence[Outcome]) -> str:
+    if layers[-1].cause and not bench.has_loaded:
+        return "the delegate breaks down as it loads"
+    if [layer.cause for layer in layers[-HANGS_IN_A_ROW:]].count(Cause.HANG) == HANGS_IN_A_ROW:
+        return f"the check ended after {HANGS_IN_A_ROW} hangs in a row"
+    return ""
+
+
+class _LayerChecker:
+    """Takes the nodes in order. If it `chains`, it also gives each the subject's own results for those before it.
+
+    The chained tensors take the place of the traced ones, so the model's tensors are held about once.
+    """
+
+    def __init__(self, bench: Bench, traced: dict[int, HostArray], tolerance: Tolerance, chains: bool) -> None:
+        self._bench, self._graph, self._tolerance, self.chains = bench, bench.graph, tolerance, chains
+        self._traced, self.chained = traced, dict(traced)
+
+    def check(self, node: Node, is_required: bool) -> Outcome:
+        if node.obstacle:
+            return Outcome(node.name, [node], None, node.obstacle)
+        outcome, outputs = self._judge(node, is_required)
+        if self.chains:
+            self._chain(node, outputs, outcome.was_taken and bool(outputs))
+        for index in node.inputs:
+            if self._graph.last_use[index] == node.index:
+                del self._traced[index]
+        return outcome
+
+    def _judge(self, node: Node, is_required: bool) -> tuple[Outcome, Sequence[HostArray]]:
+        """Also the subject's outputs, if it gave any."""
+        bench, piece = self._bench, self._graph.piece([node])
+        trial = bench.trial(piece, self._traced)
+        reference = bench.run_tflite(trial, REFERENCE)
+        theirs = reference.invocations[0] if reference.invocations else None
+        truth = find_truth(node, trial.inputs, trial.outputs, theirs, self._tolerance)
+        if truth is None:
+            return Outcome(node.name, [node], None, f"TFLite's reference kernel fails on it, {reference.failure}"), ()
+        if theirs is not None and not _same(*reference.invocations):
+            return Outcome(node.name, [node], None, "it has state: a second invocation gives another result"), ()
+
+        run, outcome = bench.attempt(node.name, piece, trial)
+        if outcome.verdict is Verdict.DECLINED and is_required:
+            outcome = replace(outcome, verdict=Verdict.FAILED, cause=Cause.REQUIRED)
+        if not run.invocations:
+            return replace(outcome, example=example_of(trial, truth.expected) if outcome.cause else None), ()
+
+        first, last = run.invocations[0], run.invocations[-1]
+        judgement, got = truth.judge(first), first
+        cause = self._cause(judgement, trial, first)
+        if not cause and not _same(first, last) and self._cause(later := truth.judge(last), trial, last):
+            judgement, got, cause = later, last, Cause.LATER_RUNS
+        if not cause:
+            return replace(outcome, verdict=judgement.verdict, error=judgement.error), first
+        return replace(
+            outcome, cause=cause, error=judgement.error, example=example_of(trial, truth.expected, got)
+        ), first
+
+    def _cause(self, judgement: Judgement, trial: Trial, outputs: Sequence[HostArray]) -> Cause | None:
+        if judgement.verdict is Verdict.FAILED:
+            return Cause.NO_OUTPUT if _same(outputs, [each.values for each in trial.outputs]) else Cause.WRONG_LAYER
+        return Cause.TFLITE_ERROR if judgement.verdict is Verdict.MATCHES_TFLITE and self._tolerance.strict else None
+
+    def _chain(self, node: Node, outputs: Sequence[HostArray], is_taken: bool) -> None:
+        """A node that the subject does not run is left to TFLite, as it would be in the whole model."""
+        if not is_taken or not _same(*(_values(node.inputs, each) for each in (self._traced, self.chained))):
+            trial = self._bench.trial(self._graph.piece([node]), self.chained)
+            invocations = self._bench.run_subject(trial).invocations if is_taken else ()
+            outputs = next(iter(invocations or self._bench.run_tflite(trial, WITHOUT_XNNPACK).invocations), ())
+        self.chained.update((index, y) for index, y in zip(node.outputs, outputs) if index not in self._graph.constants)
+
+
+def _values(indices: Sequence[int], tensors: Tensors) -> list[HostArray]:
+    return [tensors[index] for index in indices]
+
+
+def _same(some: Sequence[HostArray], others: Sequence[HostArray]) -> bool:
+    return all(np.array_equal(one, other, equal_nan=one.dtype.kind in "fc") for one, other in zip(some, others))

@@ -1,0 +1,174 @@
+"""Puts the whole model, and short runs of its nodes, to the subject, which may fuse them.
+
+Rounding grows along a run, so the reference kernels are no truth for one. The subject's own results for single
+nodes, chained, are: a subject that fuses nothing repeats them. One that fuses rounds elsewhere, and so may drift
+from them as far as other right runtimes do.
+"""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ....core.arrays import HostArray
+from ..diagnosis import Cause
+from ..judging import Tolerance
+from ..results import Verdict
+from ..runner import DEFAULT, REFERENCE, WITHOUT_XNNPACK
+from ..trial import Tensor, Trial
+from .bench import Bench, example_of
+from .errors import Error, Ruler, float_tolerance, ruler_for, worst
+from .graph import RANDOM, Node, Piece
+from .results import Outcome
+
+WHOLE = "whole-model"
+
+_LONGER_RUNS = (4, 8, 16)  # each overlaps the next by half
+_DRIFT_MARGIN = 2  # a few runtimes give only a sample of the drift
+_NOISY_RUNTIMES = 2
+_NOISE_STEPS = np.array([-1, 0, 0, 0, 0, 0, 0, 1], np.int8)  # three times the variance of one rounding
+
+
+class RunChecker:
+    def __init__(
+        self,
+        bench: Bench,
+        chained: dict[int, HostArray],
+        layers: Sequence[Outcome],
+        tolerance: Tolerance,
+        on_progress: Callable[[None], object],
+    ) -> None:
+        self._bench, self._graph, self._chained, self._tolerance = bench, bench.graph, chained, tolerance
+        self._layers, self._on_progress = layers, on_progress
+        self._writers = {index: node for node in self._graph.nodes for index in node.outputs}
+        # Constants are part of the layers that read them, so they do not break a run.
+        self._nodes = [node for node in self._graph.nodes if not self._computes_constants(node)]
+
+    def check(self) -> tuple[Outcome, Outcome | None]:
+        """The whole model's outcome, and a short run that fails although every layer is right."""
+        graph = self._graph
+        if any(node.obstacle == RANDOM for node in graph.nodes):
+            return Outcome(WHOLE, graph.nodes, None, RANDOM), None
+        if not graph.whole.outputs or not all(map(graph.holds_numbers, [*graph.whole.inputs, *graph.whole.outputs])):
+            return Outcome(WHOLE, graph.nodes, None, "its inputs or outputs are not numbers"), None
+        whole = self._judge(WHOLE, graph.whole, timed=True)
+        if whole.verdict is Verdict.DECLINED or any(layer.cause and layer.was_taken for layer in self._layers):
+            return whole, None
+        # Pairs are always tried, since later layers, such as a saturated softmax, can hide a fault from the output.
+        repeats_the_chain = whole.error is not None and not whole.error.value
+        for nodes in self._short_runs((2,) if repeats_the_chain else (2, *_LONGER_RUNS)):
+            if failure := self._failure(nodes):
+                return whole, self._shorten(failure)
+        shortest = self._shorten(replace(whole, nodes=self._nodes)) if whole.cause else whole
+        return whole, None if shortest.name == WHOLE else shortest
+
+    def _computes_constants(self, node: Node) -> bool:
+        return bool(node.outputs) and self._graph.constants.issuperset(node.outputs)
+
+    def _short_runs(self, lengths: Sequence[int]) -> Iterator[Sequence[Node]]:
+        for length in lengths:
+            if length < len(self._nodes):
+                for start in range(0, len(self._nodes) - length // 2, length // 2):
+                    yield self._nodes[start : start + length]
+
+    def _shorten(self, failure: Outcome) -> Outcome:
+        """Drop ever fewer nodes from each end, for as long as the rest still fail."""
+        count = len(failure.nodes) // 2
+        while count:
+            nodes = failure.nodes
+            shorter = self._failure(nodes[:-count]) or self._failure(nodes[count:])
+            failure, count = (shorter, min(count, len(shorter.nodes) // 2)) if shorter else (failure, count // 2)
+        return failure
+
+    def _failure(self, nodes: Sequence[Node]) -> Outcome | None:
+        if len(nodes) < 2 or not self._stand_alone(nodes):
+            return None
+        outcome = self._judge(f"nodes{nodes[0].index}-{nodes[-1].index}", self._graph.piece(nodes))
+        return outcome if outcome.cause else None
+
+    def _stand_alone(self, nodes: Sequence[Node]) -> bool:
+        return all(self._layers[node.index].verdict for node in nodes)
+
+    def _judge(self, name: str, piece: Piece, timed: bool = False) -> Outcome:
+        trial, expected = self._bench.trial(piece, self._chained), [self._chained[index] for index in piece.outputs]
+        run, outcome = self._bench.attempt(name, piece, trial, timed)
+        self._on_progress(None)
+        if not run.invocations:
+            return replace(outcome, example=example_of(trial, expected) if outcome.cause else None)
+
+        def measure(outputs: Sequence[HostArray]) -> list[Error]:
+            return [ruler.error(*pair) for ruler, *pair in zip(rulers, outputs, expected)]
+
+        rulers = list(map(self._ruler, piece.outputs))
+        may_have_state = not self._stand_alone([node for node in piece.nodes if not self._computes_constants(node)])
+        invocations = run.invocations[:1] if may_have_state else run.invocations
+        if not all(error.is_allowed for outputs in invocations for error in measure(outputs)):
+            drifts = [measure(outputs) for outputs in self._right_results(piece, trial)]
+            rulers = [_widened(ruler, errors) for ruler, *errors in zip(rulers, *drifts)]
+        errors = [worst(measure(outputs)) for outputs in invocations]
+        for cause, error, outputs in zip((Cause.WRONG_TOGETHER, Cause.LATER_RUNS), errors, invocations):
+            if not error.is_allowed:
+                return replace(outcome, cause=cause, error=error, example=example_of(trial, expected, outputs))
+        return replace(outcome, verdict=Verdict.PASSED, error=max(errors, key=lambda error: error.share))
+
+    def _ruler(self, index: int) -> Ruler:
+        """That of the layer that writes it."""
+        inputs = self._writers[index].inputs if index in self._writers else ()
+        output, *known = self._bench.labelled([index, *(i for i in inputs if i in self._chained)], self._chained)
+        return ruler_for(output, known, self._tolerance)
+
+    def _right_results(self, piece: Piece, trial: Trial) -> Iterator[Sequence[HostArray]]:
+        """Of TFLite's own kernels, and of runtimes that round differently between the nodes."""
+        for kernel in (REFERENCE, WITHOUT_XNNPACK, *([DEFAULT] if self._may_trust_xnnpack else [])):
+            yield from self._bench.run_tflite(trial, kernel).invocations[:1]
+        for seed in range(_NOISY_RUNTIMES):
+            yield self._run_with_noise(piece, np.random.default_rng(seed))
+
+    @property
+    def _may_trust_xnnpack(self) -> bool:
+        return self._bench.subject.default_kernel is DEFAULT
+
+    def _run_with_noise(self, piece: Piece, random: np.random.Generator) -> list[HostArray]:
+        noisy: dict[int, HostArray] = {}
+        results, tensors = dict(self._values(piece.outputs)), ChainMap(noisy, self._chained)
+        for node in piece.nodes:
+            if self._computes_constants(node):
+                continue
+            outputs = dict(self._values(node.outputs))
+            if self._stand_alone([node]):
+                run = self._bench.run_tflite(self._bench.trial(self._graph.piece([node]), tensors), WITHOUT_XNNPACK)
+                outputs.update(zip(node.outputs, next(iter(run.invocations), ())))
+            for index, values in outputs.items():
+                noisy[index] = _with_noise(self._graph.label(index, values), self._tolerance, random)
+                if index in results:
+                    results[index] = values
+            for index in node.inputs:
+                if self._graph.last_use[index] == node.index:
+                    noisy.pop(index, None)
+        return [results[index] for index in piece.outputs]
+
+    def _values(self, indices: Sequence[int]) -> Iterator[tuple[int, HostArray]]:
+        return ((index, self._chained[index]) for index in indices if index in self._chained)
+
+
+def _widened(ruler: Ruler, drifts: Sequence[Error]) -> Ruler:
+    finite = [drift.value for drift in drifts if np.isfinite(drift.value)]
+    return ruler._replace(limit=ruler.limit + _DRIFT_MARGIN * max(finite, default=0))
+
+
+def _with_noise(tensor: Tensor, tolerance: Tolerance, random: np.random.Generator) -> HostArray:
+    """No more than a layer's tolerance allows."""
+    values = tensor.values
+    if values.dtype.kind == "f":
+        shares = 2 * random.random(values.shape, np.float32) - 1
+        with np.errstate(over="ignore"):
+            return np.asarray(values * (1 + float_tolerance(values, tolerance) * shares), values.dtype)
+    if not tensor.scales or values.dtype.kind not in "iu":
+        return values
+    steps = _NOISE_STEPS[random.integers(len(_NOISE_STEPS), size=values.shape, dtype=np.uint8)]
+    limits = np.iinfo(values.dtype)
+    fits = np.where(steps > 0, values < limits.max, values > limits.min)
+    return np.asarray(np.where(fits, np.add(values, steps.astype(values.dtype)), values))

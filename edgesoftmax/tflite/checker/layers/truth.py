@@ -1,0 +1,105 @@
+"""What a layer should give: exact maths for a softmax, and otherwise what TFLite's reference kernel gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.arrays import HostArray
+from ....core.errors import ArgumentError
+from ..cases import Case, Encoding
+from ..judging import ROUNDING, Problem, Tolerance, as_rows
+from ..results import Verdict
+from ..trial import Tensor
+from .errors import RELATIVE, Error, distances, ruler_for, worst
+from .graph import Node
+
+_BLOCK = 2**16  # entries of a softmax at a time: exact maths takes about 100 bytes for each
+_NEGLIGIBLE = 1e-30  # a probability
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    error: Error
+
+
+class ReferenceTruth:
+    def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], tolerance: Tolerance) -> None:
+        self.expected = [each.values for each in outputs]
+        self._rulers = [ruler_for(each, inputs, tolerance) for each in outputs]
+
+    def judge(self, outputs: Sequence[HostArray]) -> Judgement:
+        error = worst([ruler.error(*pair) for ruler, *pair in zip(self._rulers, outputs, self.expected)])
+        return Judgement(Verdict.PASSED if error.is_allowed else Verdict.FAILED, error)
+
+
+class ExactTruth:
+    """`theirs` is the reference kernel's output, if it gave one. Repeating its error row by row matches TFLite."""
+
+    def __init__(self, node: Node, x: Tensor, y: Tensor, theirs: HostArray | None, tolerance: Tolerance) -> None:
+        self._case = Case(node.operator == "LOG_SOFTMAX", _encoding(x), _encoding(y), x.values.shape, "", node.beta)
+        self._x, self._theirs = as_rows(x.values), theirs
+        expected, unmasked = np.empty(self._x.shape, y.values.dtype), self._x.copy()
+        for rows, problem in self._problems():
+            expected[rows] = problem.expected
+            if not x.scales:  # a mask of -1e9 has no part in the result, and as a magnitude would excuse anything
+                unmasked[rows][problem.probabilities(log=False) < _NEGLIGIBLE] = 0
+        self.expected = [expected.reshape(y.values.shape)]
+        self._ruler = ruler_for(y._replace(values=expected), [x._replace(values=unmasked)], tolerance)
+
+    def judge(self, outputs: Sequence[HostArray]) -> Judgement:
+        limit, unit, magnitude = self._ruler
+
+        def by_row(values: HostArray, answer: HostArray) -> HostArray:
+            return np.asarray(distances(values, answer).max(axis=1) / magnitude)
+
+        bound, near = (limit, limit) if unit == RELATIVE else (limit + ROUNDING, 1.0)
+        largest, all_excused = 0.0, True
+        for rows, problem in self._problems():
+            got = as_rows(outputs[0])[rows]
+            errors = by_row(got, problem.exact)
+            excused = errors <= bound
+            if self._theirs is not None:
+                theirs = as_rows(self._theirs)[rows]
+                excused |= (by_row(theirs, problem.exact) > bound) & (by_row(got, theirs) <= near)
+            largest, all_excused = max(largest, float(errors.max())), all_excused and bool(excused.all())
+        error = Error(largest, limit, unit)
+        if error.is_allowed:
+            return Judgement(Verdict.PASSED, error)
+        return Judgement(Verdict.MATCHES_TFLITE if all_excused else Verdict.FAILED, error)
+
+    def _problems(self) -> Iterator[tuple[slice, Problem]]:
+        count = max(1, _BLOCK // self._x.shape[1])
+        for rows in (slice(start, start + count) for start in range(0, len(self._x), count)):
+            yield rows, Problem(self._case, self._x[rows])
+
+
+def find_truth(
+    node: Node,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    reference: Sequence[HostArray] | None,
+    tolerance: Tolerance,
+) -> ExactTruth | ReferenceTruth | None:
+    """`outputs` give the types, and `reference` is what the reference kernel gave, if it ran."""
+    if node.operator in ("SOFTMAX", "LOG_SOFTMAX") and _has_exact_answer(inputs[0].values):
+        try:
+            return ExactTruth(node, inputs[0], outputs[0], reference[0] if reference else None, tolerance)
+        except ArgumentError:  # a type or a beta that our maths does not take
+            pass
+    if reference is None:
+        return None
+    return ReferenceTruth(inputs, [each._replace(values=values) for each, values in zip(outputs, reference)], tolerance)
+
+
+def _has_exact_answer(x: HostArray) -> bool:
+    """Runtimes differ, each with good reason, on a row that has no finite maximum."""
+    return bool(x.ndim and x.size and np.isfinite(x.max(axis=-1)).all())
+
+
+def _encoding(tensor: Tensor) -> Encoding:
+    if tensor.values.dtype.kind == "f" or not tensor.scales:
+        return Encoding(tensor.values.dtype)
+    return Encoding(tensor.values.dtype, tensor.scales[0], tensor.zero_points[0])

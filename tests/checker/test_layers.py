@@ -1,0 +1,272 @@
+"""`--layers` blames the layer that has a planted fault and no other, and passes sound runtimes."""
+
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import edgesoftmax as es
+from edgesoftmax.tflite import builder
+from edgesoftmax.tflite.checker.judging import Tolerance
+from edgesoftmax.tflite.checker.layers.errors import filler_for, ruler_for
+from edgesoftmax.tflite.checker.layers.graph import Graph
+from edgesoftmax.tflite.checker.trial import Tensor
+from tests.support.shared import ROOT, SHARED, shared_path
+
+from .layer_models import NONE, RELU, check, edited, failures, floats, labels, normal, residual_model, schema
+
+pytestmark = pytest.mark.usefixtures("with_schema_in_an_empty_folder")
+
+FULL = pytest.mark.full
+TYPES = ["int8", pytest.param("float32", marks=FULL)]
+SHARED_MODELS = sorted(path.stem for path in SHARED.glob("models/*.tflite"))
+
+
+def one_node(operator, inputs, output, options=()):
+    graph = builder.ModelBuilder()
+    return graph.serialize([graph.node(operator, list(map(graph.input, inputs)), output, options)])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize(
+    ("fault", "layer"),
+    [
+        ("conv_pads_first", "node3-CONV_2D"),
+        ("add_skips_relu", "node2-ADD"),
+        ("fc_drops_tail", "node4-FULLY_CONNECTED"),
+    ],
+)
+def test_only_the_faulty_layer_is_blamed(faulty_layers, dtype, fault, layer):
+    assert failures(check(faulty_layers, *residual_model(dtype), fault=fault)) == {layer: "wrong result"}
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_fusing_without_rounding_is_no_fault(faulty_layers, dtype):
+    report = check(faulty_layers, *residual_model(dtype), fault="unrounded")
+    assert (report.passed, labels(report), report.whole.label) == (True, ["passed"] * 5 + ["declined"], "passed")
+
+
+def test_a_right_runtime_may_drift_further_than_a_layer_may_be_off(faulty_layers):
+    graph = builder.ModelBuilder()
+    fine, coarse = (es.TensorInfo((1, 256), "int8", scale, 0) for scale in (0.01, 0.13))
+    x = graph.input(fine)
+    model = graph.serialize(
+        [graph.node(builder.ADD, [graph.node(builder.ADD, [x, x], coarse, [NONE]), x], fine, [NONE])]
+    )
+    report = check(faulty_layers, model, normal(1, 256) / 9, fault="unrounded")
+    assert report.passed and report.whole.error.value >= 5
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
+def test_a_fault_of_two_fused_nodes_is_traced_to_them(faulty_layers, dtype):
+    report = check(faulty_layers, *residual_model(dtype), fault="fusion_skips_relu")
+    assert "failed" not in labels(report)
+    assert (report.passed, failures(report)["nodes1-2"]) == (False, "wrong together")
+
+
+def test_a_fault_that_needs_a_longer_run_is_cut_down_to_it(faulty_layers):
+    graph = builder.ModelBuilder()
+    total = x = graph.input(floats(8))
+    for _ in range(7):
+        total = graph.node(builder.ADD, [total, x], floats(8), [NONE])
+    report = check(faulty_layers, graph.serialize([total]), normal(8), fault="five_overflow")
+    assert (report.whole.label, len(report.short_run.nodes)) == ("failed", 5)
+
+
+@pytest.mark.parametrize(
+    ("fault", "found"),
+    [
+        ("add_crashes", {"node2-ADD": "crash", "whole-model": "crash"}),
+        ("fusion_crashes", {"nodes1-2": "crash", "whole-model": "crash"}),
+        pytest.param("fc_hangs", {"node4-FULLY_CONNECTED": "hang", "whole-model": "hang"}, marks=FULL),
+    ],
+)
+def test_a_breakdown_is_a_failure_and_the_rest_go_on(faulty_layers, fault, found):
+    report = check(faulty_layers, *residual_model(), fault=fault, timeout=2 if "hangs" in fault else 30)
+    assert (failures(report), report.layers[3].label) == (found, "passed")
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("add_idles", "output not written"), ("once", "wrong after the first run")]
+)
+def test_an_unwritten_output_cannot_pass(faulty_layers, fault, cause):
+    report = check(faulty_layers, *residual_model("int8"), fault=fault, only=["*-ADD"])
+    assert (failures(report), report.whole.label) == ({"node2-ADD": cause}, "not checked")
+
+
+def test_a_delegate_that_dies_as_it_loads_ends_the_check(faulty_layers):
+    report = check(faulty_layers, *residual_model(), fault="dies_loading")
+    assert labels(report) == ["failed"] + ["not checked"] * 5
+
+
+def test_declining_every_layer_or_a_required_one_fails(faulty_layers):
+    report = check(faulty_layers, *residual_model(), fault="takes_nothing", only=["*-ADD"])
+    assert (report.passed, labels(report)) == (False, ["declined"])
+    report = check(faulty_layers, *residual_model(), only=["node[45]-*"], require=["*"])
+    assert failures(report) == {"node5-SOFTMAX": "required but declined"}
+
+
+def test_a_mean_of_centred_data_passes():
+    graph, x = builder.ModelBuilder(), normal(4, 999)
+    axes = graph.constant(np.array([1], "int32"))
+    model = graph.serialize([graph.node(builder.MEAN, [graph.input(floats(4, 999)), axes], floats(4, 1), [True])])
+    assert labels(check("xnnpack", model, x - x.mean(axis=1, keepdims=True))) == ["passed"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "got", "scales", "is_allowed"),
+    [
+        (np.float32([1, 0]), [1, 0.00099], (), True),  # the input's magnitude is 10
+        (np.float32([1, 0]), [1, 0.00101], (), False),
+        (np.float32([100, 0]), [100, 0.0099], (), True),
+        (np.float32([np.nan, np.inf, 1]), [np.nan, np.inf, 1], (), True),
+        (np.float32([np.inf, 1]), [np.inf, 2], (), False),
+        (np.float32([1]), [np.nan], (), False),
+        (np.int8([127]), [126], [0.1], True),
+        (np.int8([127]), [125], [0.1], False),
+        (np.int8([127]), [-128], [0.1], False),
+        (np.int64([2**60]), [2**60 + 1], (), False),
+        (np.array(True), False, (), False),
+    ],
+)
+def test_the_default_tolerance(truth, got, scales, is_allowed):
+    ruler = ruler_for(Tensor("y", truth, scales), [Tensor("x", np.float32([-10, -np.inf]))], Tolerance())
+    assert ruler.error(np.array(got, truth.dtype), truth).is_allowed == is_allowed
+    assert not ruler.error(filler_for(truth), truth).is_allowed
+
+
+def test_a_mask_does_not_excuse_a_wrong_softmax(faulty_delegate):
+    model, x = builder.softmax_model(floats(1, 4), floats(1, 4)), np.float32([[1, 2, 3, -1e9]])
+    assert failures(check(faulty_delegate, model, x, fault="imprecise")) == {"node0-SOFTMAX": "wrong result"}
+
+
+def test_a_softmax_is_judged_by_exact_maths():
+    x, y = es.TensorInfo((1, 1024), "int8", 0.1, 0), es.TensorInfo((1, 1024), "int8", 1 / 256, -128)
+    assert labels(check(es.delegate_path(), builder.softmax_model(x, y), np.zeros(x.shape, "int8"))) == ["passed"]
+    x, y = es.TensorInfo((2, 1001), "int16", 0.0005, 0), es.TensorInfo((2, 1001), "int16", 1 / 32768, 0)
+    arguments = es.delegate_path(), builder.softmax_model(x, y), normal(2, 1001) * 3
+    assert labels(check(*arguments, mode="tflite")) == ["matches TFLite"]
+    strictly = check(*arguments, mode="tflite", tolerance=Tolerance(strict=True))
+    assert failures(strictly) == {"node0-SOFTMAX": "TFLite's own error"}
+
+
+def test_weights_that_a_node_computes_stay_weights():
+    graph = builder.ModelBuilder()
+    w = graph.node(builder.DEQUANTIZE, [graph.constant(normal(3, 8).astype("float16"))], floats(3, 8))
+    y = graph.node(builder.FULLY_CONNECTED, [graph.input(floats(None, 8)), w, -1], floats(None, 3), [RELU])
+    report = check("xnnpack", graph.serialize([y]), normal(5, 8))  # which also resizes the input
+    assert (labels(report), report.whole.label) == (["not checked", "passed"], "passed")
+    assert "constant" in report.layers[0].reason
+
+
+def test_a_node_with_a_subgraph_is_not_checked():
+    graph = builder.ModelBuilder()
+    x, condition = graph.input(floats(4), "x"), graph.constant(np.array([True]))
+    chosen = graph.node(builder.Operator(118, 92), [condition, x], floats(4), [1, 1])  # IF
+
+    def add_branch(model):
+        branch = schema().ModelT.InitFromPackedBuf(one_node(builder.RELU, [floats(4)], floats(4)), 0)
+        branch.subgraphs[0].operators[0].opcodeIndex = len(model.operatorCodes)
+        model.operatorCodes += branch.operatorCodes
+        model.subgraphs += branch.subgraphs
+
+    model = edited(graph.serialize([graph.node(builder.ADD, [chosen, x], floats(4), [NONE])]), add_branch)
+    report = check("xnnpack", model, normal(4))
+    assert (labels(report), report.whole.label) == (["not checked", "passed"], "passed")
+    assert report.layers[0].reason == "it runs a subgraph"
+
+
+def test_a_node_with_state_is_not_checked():
+    report = check("xnnpack", shared_path("models/mnist_lstm_int8.tflite"), _sample("mnist_lstm_int8"))
+    assert (report.layers[0].label, report.layers[0].reason) == ("not checked", "it has state")
+    assert (report.passed, report.whole.label) == (True, "passed")
+
+
+def test_random_results_are_not_checked():
+    graph = builder.ModelBuilder()
+    noise = graph.node(builder.Operator(148, 114), [graph.constant(np.int32([4]))], floats(4))  # RANDOM_UNIFORM
+    model = graph.serialize([graph.node(builder.ADD, [noise, graph.input(floats(4))], floats(4), [NONE])])
+    report = check("xnnpack", model, normal(4))
+    assert (labels(report), report.whole.label) == (["not checked", "passed"], "not checked")
+
+
+def test_a_cut_holds_only_its_own_weights_and_aligns_them():
+    Path("m.tflite").write_bytes(residual_model()[0])
+    graph = Graph("m.tflite")
+    content = graph.model(graph.piece(graph.nodes[4:5]), {})
+    cut = schema().Model.GetRootAs(content, 0)
+    weights = [cut.Buffers(index).DataAsNumpy() for index in range(1, cut.BuffersLength())]
+    assert [each.size for each in weights] == [5 * 36 * 4, 5 * 4]
+    assert [content.index(each.tobytes()) % 16 for each in weights] == [0, 0]
+
+
+def test_a_command_gets_several_tensors_in_order_and_their_description():
+    graph, info = builder.ModelBuilder(), es.TensorInfo((2, 3), "int8", 0.5, 1)
+    a, b = graph.input(info, "a"), graph.input(info, "b")
+    difference = graph.node(builder.SUB, [b, a], info, [NONE], "difference")
+    model = graph.serialize([graph.node(builder.DEQUANTIZE, [difference], floats(2, 3), name="real"), difference])
+    runner = shlex.join([sys.executable, str(ROOT / "examples/runners/run_litert.py")])
+    Path("run.sh").write_text(f'cp "$2" "$4" . && {runner} "$1" "$2" "$3"')
+    sample = {"a": np.full((2, 3), 3, "int8"), "b": np.full((2, 3), 9, "int8")}
+    report = check(None, model, sample, command="sh run.sh {model} {input} {output} {description}")
+    assert (labels(report), report.whole.label) == (["passed"] * 2, "passed")
+
+    assert Path("input.bin").read_bytes() == bytes([3] * 6 + [9] * 6)  # the last run is of the whole model
+    stored = {"dtype": "int8", "shape": [2, 3], "scale": 0.5, "zero_point": 1, "channel_axis": None, "bytes": 6}
+    real = {**stored, "dtype": "float32", "scale": None, "zero_point": None, "bytes": 24}
+    assert json.loads(Path("description.json").read_bytes()) == {
+        "inputs": [{"name": "a", **stored, "offset": 0}, {"name": "b", **stored, "offset": 6}],
+        "outputs": [{"name": "real", **real, "offset": 0}, {"name": "difference", **stored, "offset": 24}],
+    }
+
+
+def test_each_output_of_a_node_is_judged():
+    graph = builder.ModelBuilder()
+    inputs = [graph.input(floats(9)), graph.constant(np.array(2, "int32"))]
+    values, indices = graph.node(builder.Operator(48), inputs, floats(2)), graph.input(es.TensorInfo((2,), "int32"))
+
+    def add_indices(model):  # to TOPK_V2
+        (main,) = model.subgraphs
+        main.inputs, main.operators[0].outputs = inputs[:1], [values, indices]
+
+    Path("run.sh").write_text('cp answer "$3"')
+    Path("answer").write_bytes(np.float32([8, 7]).tobytes() + np.int32([8, 6]).tobytes())
+    model = edited(graph.serialize([values, indices]), add_indices)
+    (layer,) = check(None, model, np.arange(9.0), command="sh run.sh {model} {input} {output}").layers
+    assert (layer.label, layer.error.output, layer.example.expected[1].tolist()) == ("failed", 1, [8, 7])
+
+
+@FULL
+@pytest.mark.parametrize("subject", ["xnnpack", "ours"])
+@pytest.mark.parametrize("name", SHARED_MODELS)
+def test_sound_delegates_pass_on_real_models(name, subject):
+    library = es.delegate_path() if subject == "ours" else subject
+    assert check(library, shared_path(f"models/{name}.tflite"), _sample(name)).passed
+
+
+@FULL
+@pytest.mark.parametrize("name", ["resnet_int8", "resnet_f32"])
+@pytest.mark.parametrize(
+    ("fault", "blamed"),
+    [
+        ("unrounded", []),
+        ("conv_pads_first", ["node4-CONV_2D", "node8-CONV_2D"]),
+        ("fusion_skips_relu", ["nodes2-3"]),
+        ("fc_drops_tail", ["node14-FULLY_CONNECTED"]),
+    ],
+)
+def test_planted_faults_in_a_real_model(faulty_layers, name, fault, blamed):
+    if (name, fault) == ("resnet_int8", "fusion_skips_relu"):
+        blamed = []  # its sums saturate at a real 0, so their RELU does nothing
+    report = check(faulty_layers, shared_path(f"models/{name}.tflite"), _sample(name), fault=fault)
+    assert [each for each in failures(report) if each != "whole-model"] == blamed
+    assert report.passed == (not blamed)
+
+
+def _sample(name):
+    if path := min(shared_path("models").glob(f"{name}.*.npy"), default=None):
+        return np.load(path)
+    return normal(1, 256, 128) * 3 if name.startswith("keras") else np.abs(normal(1, 28, 28)) / 3
