@@ -134,6 +134,7 @@ static void run(tfl_context *context, const partition *part, layer *node) {
     if (bias) real += bias[i % size_of(&tensors[node->bias])];
     if (node->activation && clamps) real = fmax(real, 0);
     if (node->activation == RELU6) real = fmin(real, 6);
+    if (fused && planted("fusion_shifts")) real += 3 * y->scale;
     if (node - part->layers >= 4 && planted("five_overflow")) real *= 0.5;
     store(y, node, i, real);
   }
@@ -195,6 +196,7 @@ static tfl_status take_nodes(tfl_context *context, tfl_delegate *delegate) {
     layer node = read_layer(context, plan->data[i]);
     const tfl_tensor *x = &context->tensors[node.x], *w = &context->tensors[node.w];
     if (node.code < 0 || (x->type != TFL_FLOAT32 && x->type != TFL_INT8)) continue;
+    if (planted("only_alone") && plan->size > 1) continue;
     if (node.code != TFL_ADD || x->bytes == w->bytes) taken->data[taken->size++] = plan->data[i];
   }
   tfl_registration kernel = {.init = init,

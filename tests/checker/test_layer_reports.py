@@ -34,7 +34,7 @@ def test_the_reports_agree_and_the_saved_layer_shows_the_fault(faulty_layers, ca
     assert printed.startswith("Finding: node2-ADD: wrong result") and printed.index("node2-ADD  ") < printed.index(
         "node0"
     )
-    assert printed.endswith("FAIL: 6 layers: 4 passed, 1 declined, 1 failed; whole model passed\n")
+    assert printed.endswith("FAIL: 6 layers: 4 passed, 1 declined, 1 failed; whole model adds no fault of its own\n")
     assert "\x1b" not in printed and "\nPASS" not in printed.replace(" ", "")
 
     document = json.loads(Path("r.json").read_bytes(), parse_constant=pytest.fail)

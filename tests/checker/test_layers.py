@@ -30,7 +30,7 @@ def one_node(operator, inputs, output, options=()):
     return graph.serialize([graph.node(operator, list(map(graph.input, inputs)), output, options)])
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
+@pytest.mark.parametrize("dtype", TYPES)
 @pytest.mark.parametrize(
     ("fault", "layer"),
     [
@@ -43,7 +43,8 @@ def test_only_the_faulty_layer_is_blamed(faulty_layers, dtype, fault, layer):
     assert failures(check(faulty_layers, *residual_model(dtype), fault=fault)) == {layer: "wrong result"}
 
 
-@pytest.mark.parametrize("dtype", TYPES)
+@FULL
+@pytest.mark.parametrize("dtype", ["int8", "float32"])
 def test_fusing_without_rounding_is_no_fault(faulty_layers, dtype):
     report = check(faulty_layers, *residual_model(dtype), fault="unrounded")
     assert (report.passed, labels(report), report.whole.label) == (True, ["passed"] * 5 + ["declined"], "passed")
@@ -60,9 +61,9 @@ def test_a_right_runtime_may_drift_further_than_a_layer_may_be_off(faulty_layers
     assert report.passed and report.whole.error.value >= 5
 
 
-@pytest.mark.parametrize("dtype", ["int8", "float32"])
-def test_a_fault_of_two_fused_nodes_is_traced_to_them(faulty_layers, dtype):
-    report = check(faulty_layers, *residual_model(dtype), fault="fusion_skips_relu")
+@pytest.mark.parametrize(("dtype", "fault"), [("float32", "fusion_skips_relu"), ("int8", "fusion_shifts")])
+def test_a_fault_of_two_fused_nodes_is_traced_to_them(faulty_layers, dtype, fault):
+    report = check(faulty_layers, *residual_model(dtype), fault=fault)
     assert "failed" not in labels(report)
     assert (report.passed, failures(report)["nodes1-2"]) == (False, "wrong together")
 
@@ -80,7 +81,7 @@ def test_a_fault_that_needs_a_longer_run_is_cut_down_to_it(faulty_layers):
     ("fault", "found"),
     [
         ("add_crashes", {"node2-ADD": "crash", "whole-model": "crash"}),
-        ("fusion_crashes", {"nodes1-2": "crash", "whole-model": "crash"}),
+        pytest.param("fusion_crashes", {"nodes1-2": "crash", "whole-model": "crash"}, marks=FULL),
         pytest.param("fc_hangs", {"node4-FULLY_CONNECTED": "hang", "whole-model": "hang"}, marks=FULL),
     ],
 )
@@ -97,6 +98,7 @@ def test_an_unwritten_output_cannot_pass(faulty_layers, fault, cause):
     assert (failures(report), report.whole.label) == ({"node2-ADD": cause}, "not checked")
 
 
+@FULL
 def test_a_delegate_that_dies_as_it_loads_ends_the_check(faulty_layers):
     report = check(faulty_layers, *residual_model(), fault="dies_loading")
     assert labels(report) == ["failed"] + ["not checked"] * 5
@@ -107,6 +109,27 @@ def test_declining_every_layer_or_a_required_one_fails(faulty_layers):
     assert (report.passed, labels(report)) == (False, ["declined"])
     report = check(faulty_layers, *residual_model(), only=["node[45]-*"], require=["*"])
     assert failures(report) == {"node5-SOFTMAX": "required but declined"}
+
+
+@FULL
+def test_a_required_layer_must_not_be_taken_only_when_alone(faulty_layers):
+    report = check(faulty_layers, *residual_model(), fault="only_alone", require=["*-ADD"])
+    assert failures(report) == {"whole-model": "required but declined"}
+
+
+def test_fused_attention_passes_though_rounded_probabilities_are_far_off():
+    graph, keys = builder.ModelBuilder(), 171  # each has a probability of 1.5 steps
+
+    def info(*shape, scale=0.02, zero_point=0):
+        return es.TensorInfo((1, 1, *shape), "int8", scale, zero_point)
+
+    q, k, v = (graph.input(info(rows, 16), name) for name, rows in zip("qkv", (32, keys, keys)))
+    scores = graph.node(builder.BATCH_MATMUL, [q, k], info(32, keys), [False, True])
+    weights = graph.softmax(scores, info(32, keys, scale=1 / 256, zero_point=-128))
+    model = graph.serialize([graph.node(builder.BATCH_MATMUL, [weights, v], info(32, 16), [False, False])])
+    sample = {"q": np.zeros((1, 1, 32, 16)), "k": normal(1, 1, keys, 16), "v": normal(1, 1, keys, 16) / 9 + 2}
+    report = check(es.delegate_path(), model, sample)
+    assert report.passed and report.whole.error.value > 20
 
 
 def test_a_mean_of_centred_data_passes():
@@ -138,6 +161,14 @@ def test_the_default_tolerance(truth, got, scales, is_allowed):
     assert not ruler.error(filler_for(truth), truth).is_allowed
 
 
+def test_a_layer_of_dynamic_range_may_round_its_input_but_no_more(faulty_layers):
+    graph, w = builder.ModelBuilder(), es.QTensor(np.rint(normal(64, 256, seed=1) * 25).astype("int8"), 0.04, 0)
+    y = graph.node(builder.FULLY_CONNECTED, [graph.input(floats(8, 256)), graph.constant(w), -1], floats(8, 64), [NONE])
+    (layer,) = check(faulty_layers, graph.serialize([y]), normal(8, 256)).layers
+    assert layer.label == "passed" and layer.error.value > 1e-3
+    assert labels(check(faulty_layers, graph.serialize([y]), normal(8, 256), fault="fc_drops_tail")) == ["failed"]
+
+
 def test_a_mask_does_not_excuse_a_wrong_softmax(faulty_delegate):
     model, x = builder.softmax_model(floats(1, 4), floats(1, 4)), np.float32([[1, 2, 3, -1e9]])
     assert failures(check(faulty_delegate, model, x, fault="imprecise")) == {"node0-SOFTMAX": "wrong result"}
@@ -162,6 +193,14 @@ def test_weights_that_a_node_computes_stay_weights():
     assert "constant" in report.layers[0].reason
 
 
+def test_a_scalar_and_an_empty_constant():
+    graph = builder.ModelBuilder()
+    scalar = graph.node(builder.RESHAPE, [graph.input(floats(1)), graph.constant(np.int32([]))], floats())
+    model = graph.serialize([graph.node(builder.ADD, [scalar, graph.constant(normal(4))], floats(4), [NONE])])
+    report = check("xnnpack", model, normal(1))
+    assert report.passed and "not checked" not in labels(report)
+
+
 def test_a_node_with_a_subgraph_is_not_checked():
     graph = builder.ModelBuilder()
     x, condition = graph.input(floats(4), "x"), graph.constant(np.array([True]))
@@ -179,12 +218,14 @@ def test_a_node_with_a_subgraph_is_not_checked():
     assert report.layers[0].reason == "it runs a subgraph"
 
 
+@FULL
 def test_a_node_with_state_is_not_checked():
     report = check("xnnpack", shared_path("models/mnist_lstm_int8.tflite"), _sample("mnist_lstm_int8"))
     assert (report.layers[0].label, report.layers[0].reason) == ("not checked", "it has state")
     assert (report.passed, report.whole.label) == (True, "passed")
 
 
+@FULL
 def test_random_results_are_not_checked():
     graph = builder.ModelBuilder()
     noise = graph.node(builder.Operator(148, 114), [graph.constant(np.int32([4]))], floats(4))  # RANDOM_UNIFORM
@@ -248,22 +289,21 @@ def test_sound_delegates_pass_on_real_models(name, subject):
 
 
 @FULL
-@pytest.mark.parametrize("name", ["resnet_int8", "resnet_f32"])
 @pytest.mark.parametrize(
-    ("fault", "blamed"),
+    ("dtype", "fault", "blamed"),
     [
-        ("unrounded", []),
-        ("conv_pads_first", ["node4-CONV_2D", "node8-CONV_2D"]),
-        ("fusion_skips_relu", ["nodes2-3"]),
-        ("fc_drops_tail", ["node14-FULLY_CONNECTED"]),
+        ("int8", "unrounded", []),
+        ("int8", "conv_pads_first", ["node4-CONV_2D", "node8-CONV_2D"]),
+        ("int8", "fusion_shifts", ["nodes2-3"]),
+        ("f32", "unrounded", []),
+        ("f32", "fusion_skips_relu", ["nodes2-3"]),
+        ("f32", "fc_drops_tail", ["node14-FULLY_CONNECTED"]),
     ],
 )
-def test_planted_faults_in_a_real_model(faulty_layers, name, fault, blamed):
-    if (name, fault) == ("resnet_int8", "fusion_skips_relu"):
-        blamed = []  # its sums saturate at a real 0, so their RELU does nothing
+def test_planted_faults_in_a_real_model(faulty_layers, dtype, fault, blamed):
+    name = f"resnet_{dtype}"
     report = check(faulty_layers, shared_path(f"models/{name}.tflite"), _sample(name), fault=fault)
-    assert [each for each in failures(report) if each != "whole-model"] == blamed
-    assert report.passed == (not blamed)
+    assert ([each for each in failures(report) if each != "whole-model"], report.passed) == (blamed, not blamed)
 
 
 def _sample(name):

@@ -23,7 +23,7 @@ from .bench import Bench, example_of
 from .graph import Graph, Node, Tensors
 from .results import LayerReport, Outcome
 from .runs import WHOLE, RunChecker
-from .truth import Judgement, find_truth
+from .truth import Judgement, ReferenceTruth, find_truth, rounded_otherwise
 
 
 def check_layers(
@@ -53,6 +53,8 @@ def check_layers(
             whole, short_run = Outcome(WHOLE, graph.nodes, None, halt or "--only leaves layers out"), None
         else:
             whole, short_run = RunChecker(bench, checker.chained, layers, tolerance, on_progress).check()
+    if required and whole.verdict is Verdict.DECLINED:  # a delegate may take a node alone, but not among others
+        whole = replace(whole, verdict=Verdict.FAILED, cause=Cause.REQUIRED)
     return LayerReport(subject, describe_interpreter(), tolerance, required, graph.path, layers, whole, short_run)
 
 
@@ -101,6 +103,10 @@ class _LayerChecker:
         if theirs is not None and not _same(*reference.invocations):
             return Outcome(node.name, [node], None, "it has state: a second invocation gives another result"), ()
 
+        if isinstance(truth, ReferenceTruth) and self._has_dynamic_range(node, trial):
+            other = bench.run_tflite(trial._replace(inputs=list(map(rounded_otherwise, trial.inputs))), REFERENCE)
+            truth.allow(next(iter(other.invocations), truth.expected))
+
         run, outcome = bench.attempt(node.name, piece, trial)
         if outcome.verdict is Verdict.DECLINED and is_required:
             outcome = replace(outcome, verdict=Verdict.FAILED, cause=Cause.REQUIRED)
@@ -117,6 +123,11 @@ class _LayerChecker:
         return replace(
             outcome, cause=cause, error=judgement.error, example=example_of(trial, truth.expected, got)
         ), first
+
+    def _has_dynamic_range(self, node: Node, trial: Trial) -> bool:
+        """Floats and quantized weights: each kernel rounds the floats to 8 bits in its own way, or not at all."""
+        takes_floats = any(each.values.dtype.kind == "f" for each in trial.inputs)
+        return takes_floats and self._graph.has_quantized_weights(node)
 
     def _cause(self, judgement: Judgement, trial: Trial, outputs: Sequence[HostArray]) -> Cause | None:
         if judgement.verdict is Verdict.FAILED:

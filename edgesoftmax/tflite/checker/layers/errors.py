@@ -14,6 +14,7 @@ from ..trial import Tensor
 
 STEPS, RELATIVE, ABSOLUTE = "steps", "relative", "absolute"
 
+_DRIFT_MARGIN = 2  # a few runtimes give only a sample of the drift
 _BLOCK = 2**16  # entries at a time, so that no large tensor is ever held in float64
 
 
@@ -22,6 +23,7 @@ class Error(NamedTuple):
     limit: float
     unit: str
     output: int = 0  # which of several has it
+    is_mean: bool = False  # over that output, and not its largest
 
     @property
     def is_allowed(self) -> bool:
@@ -39,18 +41,27 @@ class Ruler(NamedTuple):
     limit: float
     unit: str
     magnitude: float = 1.0  # what the error is relative to
+    is_mean: bool = False
 
     def error(self, got: HostArray, truth: HostArray) -> Error:
-        blocks = zip(_blocks(got), _blocks(truth))
-        largest = max((float(distances(*pair).max()) for pair in blocks), default=0.0)
-        return Error(largest / self.magnitude, self.limit, self.unit)
+        blocks = (distances(*pair) for pair in zip(_blocks(got), _blocks(truth)))
+        if self.is_mean:
+            value = sum(float(each.sum()) for each in blocks) / max(truth.size, 1)
+        else:
+            value = max((float(each.max()) for each in blocks), default=0.0)
+        return Error(value / self.magnitude, self.limit, self.unit, is_mean=self.is_mean)
+
+    def allowing(self, right: Iterable[HostArray], truth: HostArray) -> Ruler:
+        """With room for as much drift from the truth as these right results show."""
+        drift = max(filter(math.isfinite, (self.error(values, truth).value for values in right)), default=0)
+        return self._replace(limit=self.limit + _DRIFT_MARGIN * drift)
 
 
 def ruler_for(truth: Tensor, inputs: Iterable[Tensor], tolerance: Tolerance) -> Ruler:
     """A float's error is relative to the inputs too, since a mean of centred data is all rounding."""
     dtype = truth.values.dtype
     if dtype.kind in "fc":
-        magnitude = max(*map(_magnitude, (truth, *inputs)), float(np.finfo(dtype).tiny))
+        magnitude = max(*map(magnitude_of, (truth, *inputs)), float(np.finfo(dtype).tiny))
         return Ruler(float_tolerance(truth.values, tolerance), RELATIVE, magnitude)
     return Ruler(tolerance.steps, STEPS) if truth.scales else Ruler(0.0, ABSOLUTE)  # an index has no rounding
 
@@ -77,11 +88,11 @@ def distances(got: HostArray, truth: HostArray) -> HostArray:
 def filler_for(truth: HostArray) -> HostArray:
     """Values of which none could pass."""
     if truth.dtype.kind in "fc":
-        return np.where(np.isnan(truth), truth.dtype.type(0), truth.dtype.type(np.nan))
+        return np.asarray(np.where(np.isnan(truth), truth.dtype.type(0), truth.dtype.type(np.nan)))
     return np.asarray(~truth) if truth.dtype.kind == "b" else far_integers(truth)
 
 
-def _magnitude(tensor: Tensor) -> float:
+def magnitude_of(tensor: Tensor) -> float:
     """The largest finite real value. Indices and masks have none."""
     values = tensor.values
     if values.dtype.kind in "fc":

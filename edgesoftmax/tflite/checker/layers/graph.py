@@ -69,14 +69,15 @@ class Graph:
         with reported(ArgumentError, f"{path} is a damaged or truncated TFLite model", damage):
             self._model = self._schema.ModelT.InitFromPackedBuf(self._content, 0)
             self._graph = self._model.subgraphs[0]
-            self.constants = {index for index, each in enumerate(self._graph.tensors or ()) if self._is_stored(each)}
+            self._weights = [self._weights_of(tensor) for tensor in self._graph.tensors or ()]
         if not self._graph.operators:
             raise ArgumentError(f"{path} has no nodes to check")
         self._entries = [entry for entry in read_entry_points(checked) if not entry.subgraph]
         self._type_names, operators = _names(self._schema.TensorType), _names(self._schema.BuiltinOperator)
         names = [operators.get(code, f"BUILTIN_{code}") for code in builtin_codes(checked)]
         ends = _indices(self._graph.inputs), _indices(self._graph.outputs)
-        self.constants -= set(ends[0])
+        written = {index for operator in self._graph.operators for index in _indices(operator.outputs)}
+        self.constants = set(range(len(self._weights))) - written - set(ends[0])
         self.nodes: list[Node] = []
         for operator in self._graph.operators:
             self._add_node(operator, names[operator.opcodeIndex])
@@ -114,6 +115,10 @@ class Graph:
 
     def holds_numbers(self, index: int) -> bool:
         return bool(_NUMBERS.fullmatch(self._type_name(index)))
+
+    def has_quantized_weights(self, node: Node) -> bool:
+        weights = self.constants.intersection(_indices(self._graph.operators[node.index].inputs))
+        return any("INT" in self._type_name(index) and self.label(index, np.empty(0)).scales for index in weights)
 
     def label(self, index: int, values: HostArray) -> Tensor:
         tensor = self._graph.tensors[index]
@@ -161,8 +166,8 @@ class Graph:
         code = self._graph.tensors[index].type
         return self._type_names.get(code, f"type {code}")
 
-    def _is_stored(self, tensor: Any) -> bool:
-        return bool(self._model.buffers and len(self._data(self._model.buffers[tensor.buffer])))
+    def _weights_of(self, tensor: Any) -> HostArray:
+        return self._data(self._model.buffers[tensor.buffer]) if tensor.buffer else np.empty(0, np.uint8)
 
     def _data(self, buffer: Any) -> HostArray:
         if buffer.offset > 1:  # it lies after the FlatBuffer
@@ -198,8 +203,7 @@ class Graph:
         graph.tensors, buffers = [self._sized(index, tensors) for index in numbers], [np.empty(0, np.uint8)]
         for index, tensor in zip(numbers, graph.tensors):
             if index in self.constants and index not in written:
-                stored = self._is_stored(tensor)
-                buffers.append(self._data(self._model.buffers[tensor.buffer]) if stored else _bytes(tensors[index]))
+                buffers.append(_bytes(tensors[index]) if index in tensors else self._weights[index])
                 tensor.buffer = len(buffers) - 1
             else:
                 tensor.buffer = 0

@@ -17,7 +17,7 @@ from ....core.arrays import HostArray
 from ..diagnosis import Cause
 from ..judging import Tolerance
 from ..results import Verdict
-from ..runner import DEFAULT, REFERENCE, WITHOUT_XNNPACK
+from ..runner import REFERENCE, WITHOUT_XNNPACK
 from ..trial import Tensor, Trial
 from .bench import Bench, example_of
 from .errors import Error, Ruler, float_tolerance, ruler_for, worst
@@ -27,9 +27,9 @@ from .results import Outcome
 WHOLE = "whole-model"
 
 _LONGER_RUNS = (4, 8, 16)  # each overlaps the next by half
-_DRIFT_MARGIN = 2  # a few runtimes give only a sample of the drift
 _NOISY_RUNTIMES = 2
 _NOISE_STEPS = np.array([-1, 0, 0, 0, 0, 0, 0, 1], np.int8)  # three times the variance of one rounding
+_PROBABILITY_STEPS = np.array([0, 1], np.int8)  # those of a long, flat row all round the same way
 
 
 class RunChecker:
@@ -99,20 +99,20 @@ class RunChecker:
         if not run.invocations:
             return replace(outcome, example=example_of(trial, expected) if outcome.cause else None)
 
-        def measure(outputs: Sequence[HostArray]) -> list[Error]:
-            return [ruler.error(*pair) for ruler, *pair in zip(rulers, outputs, expected)]
-
-        rulers = list(map(self._ruler, piece.outputs))
-        may_have_state = not self._stand_alone([node for node in piece.nodes if not self._computes_constants(node)])
-        invocations = run.invocations[:1] if may_have_state else run.invocations
-        if not all(error.is_allowed for outputs in invocations for error in measure(outputs)):
-            drifts = [measure(outputs) for outputs in self._right_results(piece, trial)]
-            rulers = [_widened(ruler, errors) for ruler, *errors in zip(rulers, *drifts)]
-        errors = [worst(measure(outputs)) for outputs in invocations]
+        invocations = run.invocations[:1] if self._may_have_state(piece) else run.invocations
+        plain = list(map(self._ruler, piece.outputs))
+        errors = [_measure([[ruler] for ruler in plain], outputs, expected) for outputs in invocations]
+        if not all(error.is_allowed for error in errors):
+            right = zip(*self._right_results(piece, trial))
+            rulers = list(map(_allowing_drift, plain, right, expected))
+            errors = [_measure(rulers, outputs, expected) for outputs in invocations]
         for cause, error, outputs in zip((Cause.WRONG_TOGETHER, Cause.LATER_RUNS), errors, invocations):
             if not error.is_allowed:
                 return replace(outcome, cause=cause, error=error, example=example_of(trial, expected, outputs))
         return replace(outcome, verdict=Verdict.PASSED, error=max(errors, key=lambda error: error.share))
+
+    def _may_have_state(self, piece: Piece) -> bool:
+        return not self._stand_alone([node for node in piece.nodes if not self._computes_constants(node)])
 
     def _ruler(self, index: int) -> Ruler:
         """That of the layer that writes it."""
@@ -122,14 +122,10 @@ class RunChecker:
 
     def _right_results(self, piece: Piece, trial: Trial) -> Iterator[Sequence[HostArray]]:
         """Of TFLite's own kernels, and of runtimes that round differently between the nodes."""
-        for kernel in (REFERENCE, WITHOUT_XNNPACK, *([DEFAULT] if self._may_trust_xnnpack else [])):
+        for kernel in (REFERENCE, self._bench.subject.default_kernel):
             yield from self._bench.run_tflite(trial, kernel).invocations[:1]
         for seed in range(_NOISY_RUNTIMES):
             yield self._run_with_noise(piece, np.random.default_rng(seed))
-
-    @property
-    def _may_trust_xnnpack(self) -> bool:
-        return self._bench.subject.default_kernel is DEFAULT
 
     def _run_with_noise(self, piece: Piece, random: np.random.Generator) -> list[HostArray]:
         noisy: dict[int, HostArray] = {}
@@ -142,7 +138,7 @@ class RunChecker:
                 run = self._bench.run_tflite(self._bench.trial(self._graph.piece([node]), tensors), WITHOUT_XNNPACK)
                 outputs.update(zip(node.outputs, next(iter(run.invocations), ())))
             for index, values in outputs.items():
-                noisy[index] = _with_noise(self._graph.label(index, values), self._tolerance, random)
+                noisy[index] = _with_noise(node, self._graph.label(index, values), self._tolerance, random)
                 if index in results:
                     results[index] = values
             for index in node.inputs:
@@ -154,12 +150,18 @@ class RunChecker:
         return ((index, self._chained[index]) for index in indices if index in self._chained)
 
 
-def _widened(ruler: Ruler, drifts: Sequence[Error]) -> Ruler:
-    finite = [drift.value for drift in drifts if np.isfinite(drift.value)]
-    return ruler._replace(limit=ruler.limit + _DRIFT_MARGIN * max(finite, default=0))
+def _measure(rulers: Sequence[Sequence[Ruler]], outputs: Sequence[HostArray], expected: Sequence[HostArray]) -> Error:
+    """Each output is measured by its first ruler, unless it fails by another."""
+    by_output = ([ruler.error(*pair) for ruler in own] for own, *pair in zip(rulers, outputs, expected))
+    return worst([max(errors, key=lambda error: not error.is_allowed) for errors in by_output])
 
 
-def _with_noise(tensor: Tensor, tolerance: Tolerance, random: np.random.Generator) -> HostArray:
+def _allowing_drift(ruler: Ruler, right: Sequence[HostArray], expected: HostArray) -> list[Ruler]:
+    """For the largest error and for the mean. A few values may drift far, which must not hide a shift of them all."""
+    return [each.allowing(right, expected) for each in (ruler, ruler._replace(is_mean=True))]
+
+
+def _with_noise(node: Node, tensor: Tensor, tolerance: Tolerance, random: np.random.Generator) -> HostArray:
     """No more than a layer's tolerance allows."""
     values = tensor.values
     if values.dtype.kind == "f":
@@ -168,7 +170,8 @@ def _with_noise(tensor: Tensor, tolerance: Tolerance, random: np.random.Generato
             return np.asarray(values * (1 + float_tolerance(values, tolerance) * shares), values.dtype)
     if not tensor.scales or values.dtype.kind not in "iu":
         return values
-    steps = _NOISE_STEPS[random.integers(len(_NOISE_STEPS), size=values.shape, dtype=np.uint8)]
+    choices = _PROBABILITY_STEPS if node.operator == "SOFTMAX" else _NOISE_STEPS
+    steps = choices[random.integers(len(choices), size=values.shape, dtype=np.uint8)]
     limits = np.iinfo(values.dtype)
     fits = np.where(steps > 0, values < limits.max, values > limits.min)
     return np.asarray(np.where(fits, np.add(values, steps.astype(values.dtype)), values))

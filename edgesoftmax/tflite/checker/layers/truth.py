@@ -13,7 +13,7 @@ from ..cases import Case, Encoding
 from ..judging import ROUNDING, Problem, Tolerance, as_rows
 from ..results import Verdict
 from ..trial import Tensor
-from .errors import RELATIVE, Error, distances, ruler_for, worst
+from .errors import RELATIVE, Error, distances, magnitude_of, ruler_for, worst
 from .graph import Node
 
 _BLOCK = 2**16  # entries of a softmax at a time: exact maths takes about 100 bytes for each
@@ -29,6 +29,10 @@ class ReferenceTruth:
     def __init__(self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], tolerance: Tolerance) -> None:
         self.expected = [each.values for each in outputs]
         self._rulers = [ruler_for(each, inputs, tolerance) for each in outputs]
+
+    def allow(self, right: Sequence[HostArray]) -> None:
+        """Make room for the outputs of another right kernel."""
+        self._rulers = [ruler.allowing([y], truth) for ruler, y, truth in zip(self._rulers, right, self.expected)]
 
     def judge(self, outputs: Sequence[HostArray]) -> Judgement:
         error = worst([ruler.error(*pair) for ruler, *pair in zip(self._rulers, outputs, self.expected)])
@@ -50,7 +54,7 @@ class ExactTruth:
         self._ruler = ruler_for(y._replace(values=expected), [x._replace(values=unmasked)], tolerance)
 
     def judge(self, outputs: Sequence[HostArray]) -> Judgement:
-        limit, unit, magnitude = self._ruler
+        limit, unit, magnitude, _ = self._ruler
 
         def by_row(values: HostArray, answer: HostArray) -> HostArray:
             return np.asarray(distances(values, answer).max(axis=1) / magnitude)
@@ -92,6 +96,14 @@ def find_truth(
     if reference is None:
         return None
     return ReferenceTruth(inputs, [each._replace(values=values) for each, values in zip(outputs, reference)], tolerance)
+
+
+def rounded_otherwise(x: Tensor) -> Tensor:
+    """Floats as a kernel might see them that rounds them to 8 bits with a scale of its own."""
+    if x.values.dtype.kind != "f":
+        return x
+    shares = np.random.default_rng(0).random(x.values.shape, np.float32) - 0.5
+    return x._replace(values=np.asarray(x.values + shares * (magnitude_of(x) / 127), x.values.dtype))
 
 
 def _has_exact_answer(x: HostArray) -> bool:

@@ -53,6 +53,7 @@ def _facts(outcome: Outcome) -> dict[str, Any]:
         "reason": outcome.reason or None,
         "error": number(error.value) if error else None,
         "allowed_error": error.limit if error else None,
+        "error_is_mean": error.is_mean if error else None,
         "error_unit": error.unit if error else None,
         "seconds": outcome.seconds,
         "default_seconds": outcome.default_seconds,

@@ -42,7 +42,9 @@ def one_line(name: str) -> str:
 def tally(report: LayerReport) -> str:
     layers = ", ".join(f"{count} {label}" for label, count in report.counts.items() if count)
     short_run = f"; {report.short_run.name} failed" if report.short_run else ""
-    return f"{counted(len(report.layers), 'layer')}: {layers}{short_run}; whole model {report.whole.label}"
+    repeats = report.whole.verdict is Verdict.PASSED and any(each.cause and each.was_taken for each in report.layers)
+    whole = "adds no fault of its own" if repeats else report.whole.label
+    return f"{counted(len(report.layers), 'layer')}: {layers}{short_run}; whole model {whole}"
 
 
 def amount_text(value: float, unit: str) -> str:
@@ -54,7 +56,7 @@ def amount_text(value: float, unit: str) -> str:
 def error_text(error: Error) -> str:
     unit = "step" if (error.unit, error.value) == (STEPS, 1) else error.unit
     found, allowed = (amount_text(value, error.unit) for value in (error.value, error.limit))
-    return f"error {found} ({unit}), where {allowed} is allowed"
+    return f"{'mean ' * error.is_mean}error {found} ({unit}), where {allowed} is allowed"
 
 
 def outcome_text(outcome: Outcome) -> str:
