@@ -1,13 +1,13 @@
-/* A fused chain as a node. It keeps only its plans, so a model's layers share their memory. */
+/* A fused chain as a node. It keeps only its plans and constant masks, so a model's layers share
+ * their memory. */
 #include <limits.h>
 #include <stdlib.h>
 
 #include "delegate.h"
 #include "fusion.h"
 
-/* With this few queries and this many keys, copying a transposed k or v costs more than fusing
+/* With a few queries and this many keys, copying a transposed k or v costs more than fusing
  * gains. */
-#define FEW_QUERIES 8
 #define MANY_KEYS 128
 
 _Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have more nodes");
@@ -15,13 +15,11 @@ _Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have m
 typedef struct attention {
   es_fusion fusion;
   int32_t threads;
-  es_plans plans;
+  bool int8;
+  es_plans plans, excluding_plans; /* with the chain's rules, and without */
+  es_joined joined;                /* these two last until the shapes change */
+  es_exclusion exclusion;
 } attention;
-
-static int by_position(const void *a, const void *b) {
-  const es_operator *first = *(es_operator *const *)a, *second = *(es_operator *const *)b;
-  return (first > second) - (first < second);
-}
 
 static void list_members(const es_fusion *fusion, es_members *into) {
   es_operator **members = into->list;
@@ -29,7 +27,6 @@ static void list_members(const es_fusion *fusion, es_members *into) {
   for (size_t i = 0; i < 2; i++) members[count++] = fusion->products[i];
   for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
     for (size_t i = 0; i < path->size; i++) members[count++] = path->steps[i].op;
-  qsort(members, count, sizeof *members, by_position);
   into->count = count;
 }
 
@@ -51,8 +48,10 @@ static const char *try_plan(attention *a, const tfl_context *context, es_layout 
   const char *failure = es_lay_out(fusion, context, l);
   if (failure) return failure;
   if (es_rows_clash(fusion, l)) return ES_CLASHING_ROWS;
-  *chain = (es_chain){
-      .beta = fusion->beta, .rules = fusion->rules, .operands[ES_Y].info = fusion->result_info};
+  *chain = (es_chain){.beta = fusion->beta,
+                      .rules = fusion->rules,
+                      .int8 = a->int8,
+                      .operands[ES_Y].info = fusion->result_info};
   for (size_t i = 0; i <= ES_V; i++) {
     chain->operands[i] =
         es_in_c_order(NULL, es_info_of(&context->tensors[fusion->paths[i].tensor]), l->factors[i]);
@@ -86,7 +85,7 @@ static const char *check(attention *a, const tfl_context *context, bool must_gai
   const char *failure = try_plan(a, context, &l, &chain);
   es_chain_release(&chain);
   if (failure || !must_gain) return failure;
-  const bool is_short = !fusion->queries_vary && es_size_from_end(l.scores, 2) <= FEW_QUERIES &&
+  const bool is_short = !fusion->queries_vary && es_size_from_end(l.scores, 2) <= ES_FEW_QUERIES &&
                         (fusion->keys_vary || es_size_from_end(l.scores, 1) >= MANY_KEYS);
   for (size_t i = ES_K; is_short && i <= ES_V; i++)
     if (chain.operands[i].info.type == ES_FLOAT32 &&
@@ -108,11 +107,18 @@ static const char *claim(const es_graph *graph, const es_options *options, es_me
   if (options->mode == ES_MODE_TFLITE && has_integers(graph, &a->fusion, members))
     return "mode=tflite keeps the integers of every node";
   a->threads = es_thread_count(graph->context, options);
+  a->int8 = options->int8 && !has_integers(graph, &a->fusion, members);
   return check(a, graph->context, !options->all_nodes);
+}
+
+static void forget_addends(attention *a) {
+  free(a->joined.bias.data), free(a->joined.mask.data), free(a->exclusion.inverse);
+  a->joined = (es_joined){0}, a->exclusion = (es_exclusion){0};
 }
 
 static const char *prepare(const es_node *node, tfl_context *context, const es_options *options) {
   attention *a = node->state;
+  forget_addends(a);
   es_layout l;
   es_chain chain = {0};
   const char *failure = try_plan(a, context, &l, &chain);
@@ -123,28 +129,29 @@ static const char *prepare(const es_node *node, tfl_context *context, const es_o
   es_chain_release(&chain);
   if (failure) return failure;
   if (es_elements(&l.result) > INT_MAX) return "its result is enormous";
-  tfl_ints *dims = es_new_ints((int)l.result.rank);
-  if (!dims) return es_failure(ES_ERROR_MEMORY);
-  for (int i = 0; i < dims->size; i++) dims->data[i] = (int)l.result.sizes[i];
-  return context->resize_tensor(context, &context->tensors[a->fusion.paths[ES_RESULT].tensor], dims)
-             ? "its output cannot be resized"
-             : NULL;
+  return es_resize(context, a->fusion.paths[ES_RESULT].tensor, &l.result);
 }
 
 static const char *run_chain(attention *a, const tfl_context *context, es_chain *chain) {
   es_layout l;
-  es_strided result;
+  es_strided addends[ES_MAX_STEPS], result;
   const char *failure = es_lay_out(&a->fusion, context, &l);
   if (failure || !es_elements(&l.result)) return failure;
   if (es_elements(&l.result) * es_stored_size(a->fusion.result_info.type) !=
       context->tensors[a->fusion.paths[ES_RESULT].tensor].bytes)
     return "its output has another size than its inputs give";
-  if ((failure = es_bind_operands(&a->fusion, &l, context, chain, &result)) ||
-      (failure = es_chain_plan(chain, &a->plans, a->threads)) || (failure = es_chain_align(chain)))
+  if ((failure = es_bind_operands(&a->fusion, &l, context, chain, addends, &result)))
+    return failure;
+  const bool excludes = es_exclude_keys(&a->fusion, context, addends, &a->exclusion, chain);
+  if ((!excludes && (failure = es_join_addends(&a->fusion, addends, &a->joined, chain))) ||
+      (failure = es_chain_plan(chain, excludes ? &a->excluding_plans : &a->plans, a->threads)) ||
+      (failure = es_chain_align(chain)))
     return failure;
   void *workspace = malloc(es_workspace_size(chain->borrowed.plan));
-  failure = es_failure(workspace ? es_chain_run(chain->borrowed.plan, chain->operands, workspace)
-                                 : ES_ERROR_MEMORY);
+  failure = es_failure(!workspace ? ES_ERROR_MEMORY
+                       : a->fusion.clears_weights && !excludes
+                           ? es_run_with_cleared_weights(chain, workspace)
+                           : es_chain_run(chain->borrowed.plan, chain->operands, workspace));
   free(workspace);
   if (failure || !chain->owned[ES_Y]) return failure;
   const es_strided computed = es_in_c_order(chain->owned[ES_Y], result.info, result.shape);
@@ -154,17 +161,22 @@ static const char *run_chain(attention *a, const tfl_context *context, es_chain 
 
 static const char *run(const es_node *node, const tfl_context *context) {
   attention *a = node->state;
-  es_chain chain = {.beta = a->fusion.beta, .rules = a->fusion.rules};
+  es_chain chain = {.beta = a->fusion.beta, .rules = a->fusion.rules, .int8 = a->int8};
   const char *failure = run_chain(a, context, &chain);
   es_chain_release(&chain);
   return failure;
 }
 
-static void release(void *state) { es_release_plans(&((attention *)state)->plans); }
+static void release(void *state) {
+  attention *a = state;
+  forget_addends(a);
+  es_release_plans(&a->plans), es_release_plans(&a->excluding_plans);
+}
 
-const es_kind es_attention_kind = {.fuses = true,
-                                   .state_size = sizeof(attention),
-                                   .claim = claim,
-                                   .prepare = prepare,
-                                   .run = run,
-                                   .release = release};
+const es_kind es_attention_kind = {
+    .remedy = "the delegate's option fuse=false leaves this chain as it is",
+    .state_size = sizeof(attention),
+    .claim = claim,
+    .prepare = prepare,
+    .run = run,
+    .release = release};

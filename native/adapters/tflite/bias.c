@@ -4,20 +4,53 @@
 
 #include "fusion.h"
 
-static void apply_to_row(const es_step *step, const es_strided *addend, const char *items,
-                         size_t keys, float *bias, char *mask) {
-  const float number = (float)step->number;
+static void add_to_row(const es_strided *addend, const char *items, float sign, size_t keys,
+                       float *restrict bias) {
   const ptrdiff_t stride = addend->strides[addend->shape.rank - 1];
+  if (addend->info.type == ES_FLOAT32 && stride)
+    for (size_t j = 0; j < keys; j++) {
+      float item;
+      memcpy(&item, items + j * sizeof item, sizeof item);
+      bias[j] += sign * item;
+    }
+  else
+    for (size_t j = 0; j < keys; j++)
+      bias[j] += sign * es_decode(&addend->info, items + (ptrdiff_t)j * stride);
+}
+
+/* The loops have no branches, so that compilers turn them into vectors. */
+static void fill_row(const es_step *step, const char *restrict conditions, bool has_one,
+                     size_t keys, float *restrict bias, char *restrict mask) {
+  const float number = (float)step->number;
+  const bool fills_where = step->fills_where;
+  if (has_one && !*conditions == fills_where) return;
   for (size_t j = 0; j < keys; j++) {
-    const char *item = items + (ptrdiff_t)j * stride;
-    if (step->kind == ES_ADD)
-      bias[j] += number * es_decode(&addend->info, item);
-    else if (!*item != step->fills_where)
-      bias[j] = number, mask[j] = 0;
+    const bool keeps = !has_one && !conditions[j] == fills_where;
+    bias[j] = keeps ? bias[j] : number;
+    mask[j] &= keeps;
   }
 }
 
-const char *es_join_addends(const es_path *scores, es_strided *addends, es_chain *chain) {
+static void apply_to_row(const es_step *step, const es_strided *addend, const char *items,
+                         size_t keys, float *bias, char *mask) {
+  if (step->kind == ES_ADD)
+    add_to_row(addend, items, (float)step->number, keys, bias);
+  else
+    fill_row(step, items, !addend->strides[addend->shape.rank - 1], keys, bias, mask);
+}
+
+/* Keras stores a constant mask once for each head. */
+static void drop_repeats(es_strided *addend) {
+  es_shape shape = addend->shape;
+  if (shape.rank < 3) return;
+  for (size_t i = 0; i + 2 < shape.rank; i++) shape.sizes[i] = 1;
+  const size_t size = es_stored_size(addend->info.type), matrix = es_elements(&shape) * size,
+               bytes = es_elements(&addend->shape) * size;
+  if (bytes && !memcmp(addend->data, addend->data + matrix, bytes - matrix))
+    *addend = es_in_c_order(addend->data, addend->info, shape);
+}
+
+static const char *join(const es_path *scores, es_strided *addends, es_chain *chain) {
   es_shape shape = {0};
   const es_strided *as_it_is = NULL; /* the one addend, if nothing changes it */
   bool fills = false;
@@ -34,9 +67,8 @@ const char *es_join_addends(const es_path *scores, es_strided *addends, es_chain
   if (as_it_is) chain->operands[ES_CHAIN_BIAS] = *as_it_is;
   if (as_it_is || !shape.rank) return NULL;
 
-  const es_tensor_info floats = {.size = sizeof floats, .type = ES_FLOAT32},
-                       bytes = {.type = ES_UINT8};
-  const char *failure = es_chain_own(chain, ES_CHAIN_BIAS, es_allocate(floats, shape));
+  const es_tensor_info bytes = {.type = ES_UINT8};
+  const char *failure = es_chain_own(chain, ES_CHAIN_BIAS, es_allocate(es_floats, shape));
   if (!failure && fills) failure = es_chain_own(chain, ES_CHAIN_MASK, es_allocate(bytes, shape));
   if (failure) return failure;
   for (size_t i = 0; i < scores->size; i++)
@@ -54,5 +86,19 @@ const char *es_join_addends(const es_path *scores, es_strided *addends, es_chain
         for (size_t j = 0; j < keys; j++) bias[j] *= (float)step->number;
     }
   }
+  return NULL;
+}
+
+const char *es_join_addends(const es_fusion *fusion, es_strided *addends, es_joined *kept,
+                            es_chain *chain) {
+  const es_path *scores = &fusion->paths[ES_SCORES];
+  es_strided *bias = &chain->operands[ES_CHAIN_BIAS], *mask = &chain->operands[ES_CHAIN_MASK];
+  if (kept->bias.data) return *bias = kept->bias, *mask = kept->mask, NULL;
+  for (size_t i = 0; fusion->has_constant_addends && i < scores->size; i++)
+    if (addends[i].info.type && scores->steps[i].kind == ES_FILL) drop_repeats(&addends[i]);
+  const char *failure = join(scores, addends, chain);
+  if (failure || !fusion->has_constant_addends || !chain->owned[ES_CHAIN_BIAS]) return failure;
+  *kept = (es_joined){*bias, *mask};
+  chain->owned[ES_CHAIN_BIAS] = chain->owned[ES_CHAIN_MASK] = NULL;
   return NULL;
 }

@@ -110,7 +110,8 @@ static bool find_cuts(const es_path *path, const es_layout *l, const es_chain *c
 }
 
 const char *es_bind_operands(const es_fusion *fusion, const es_layout *l,
-                             const tfl_context *context, es_chain *chain, es_strided *result) {
+                             const tfl_context *context, es_chain *chain, es_strided *addends,
+                             es_strided *result) {
   const es_path *path = &fusion->paths[ES_SCORES];
   const char *failure = follow_result(fusion, l->product, context, result);
   for (size_t i = 0; !failure && i <= ES_V; i++)
@@ -143,8 +144,8 @@ const char *es_bind_operands(const es_fusion *fusion, const es_layout *l,
     if ((failure = reshape(chain, i, with_axis(shape, depth)))) return failure;
   }
 
-  es_strided addends[ES_MAX_STEPS] = {0};
   for (size_t i = 0; i < path->size; i++) {
+    addends[i].info.type = 0;
     if (path->steps[i].kind != ES_ADD && path->steps[i].kind != ES_FILL) continue;
     if ((failure = view_of(context, path->steps[i].tensor, &addends[i]))) return failure;
     es_shape shape = spread(&c, rows, &l->scores[i + 1], &addends[i].shape);
@@ -152,7 +153,6 @@ const char *es_bind_operands(const es_fusion *fusion, const es_layout *l,
         with_axis(lone_query ? with_axis(shape, 1) : shape, es_size_from_end(&addends[i].shape, 1));
     addends[i] = es_in_c_order(addends[i].data, addends[i].info, shape);
   }
-  if ((failure = es_join_addends(path, addends, chain))) return failure;
 
   es_shape shape = spread(&c, rows, &l->product, &l->product);
   shape = with_axis(lone_query ? with_axis(shape, 1) : shape, es_size_from_end(&l->product, 1));

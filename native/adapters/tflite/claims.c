@@ -1,4 +1,5 @@
 /* Which nodes of a subgraph the delegate takes, and handing them to the interpreter. */
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,9 +10,14 @@ static const struct anchor {
   int code;
   const char *name;
   const es_kind *kind;
-} anchors[] = {{TFL_SOFTMAX, "SOFTMAX", &es_attention_kind},
-               {TFL_SOFTMAX, "SOFTMAX", &es_softmax_kind},
-               {TFL_LOG_SOFTMAX, "LOG_SOFTMAX", &es_softmax_kind}};
+  bool needs_int8;
+} anchors[] = {{TFL_SOFTMAX, "SOFTMAX", &es_attention_kind, false},
+               {TFL_SOFTMAX, "SOFTMAX", &es_softmax_kind, false},
+               {TFL_LOG_SOFTMAX, "LOG_SOFTMAX", &es_softmax_kind, false},
+               {TFL_FULLY_CONNECTED, "FULLY_CONNECTED", &es_linear_kind, true},
+               {TFL_MEAN, "MEAN", &es_norm_kind, true},
+               {TFL_SQUARE, "SQUARE", &es_norm_kind, true},
+               {TFL_MUL, "MUL", &es_norm_kind, true}};
 
 typedef struct claims {
   es_graph graph;
@@ -44,13 +50,32 @@ static tfl_ints *list_outside_inputs(const es_members *members) {
   return outside;
 }
 
+static int count_reads(const es_members *members, int tensor) {
+  int reads = 0;
+  for (size_t i = 0; i < members->count; i++)
+    for (int j = 0; j < members->list[i]->node->inputs->size; j++)
+      reads += es_input(members->list[i], j) == tensor;
+  return reads;
+}
+
+/* The members' results but for those that only they read, or NULL if there is no room. */
+static tfl_ints *list_outputs(const es_graph *graph, const es_members *members) {
+  tfl_ints *outputs = es_new_ints((int)members->count);
+  if (!outputs) return NULL;
+  outputs->size = 0;
+  for (size_t i = 0; i < members->count; i++) {
+    const int tensor = es_output(members->list[i]), reads = count_reads(members, tensor);
+    if (!reads || reads < graph->reads[tensor]) outputs->data[outputs->size++] = tensor;
+  }
+  return outputs;
+}
+
 /* The interpreter would put each node into the first partition that has its inputs, which can cut a
  * chain in two. So until the partitions are made, each member also reads what the others take in.
  */
-static bool widen_inputs(claims *c, const es_members *members) {
-  tfl_ints *outside = list_outside_inputs(members);
+static bool widen_inputs(claims *c, const es_members *members, const tfl_ints *outside) {
   size_t done = 0;
-  for (; outside && done < members->count; done++) {
+  for (; done < members->count; done++) {
     es_operator *op = members->list[done];
     tfl_ints *own = op->node->inputs, *wide = es_new_ints(own->size + outside->size);
     if (!wide) break;
@@ -59,7 +84,6 @@ static bool widen_inputs(claims *c, const es_members *members) {
     c->own_inputs[op - c->graph.operators] = own;
     op->node->inputs = wide;
   }
-  free(outside);
   return done == members->count;
 }
 
@@ -90,14 +114,19 @@ static bool is_one_partition(claims *c, es_operator *const *members, size_t coun
   return c->may_reorder;
 }
 
-static const char *keep_together(claims *c, const es_members *members) {
+static const char *keep_together(claims *c, const es_members *members, const tfl_ints *inputs) {
   const char *obstacle = NULL;
-  if (!widen_inputs(c, members))
+  if (!widen_inputs(c, members, inputs))
     obstacle = es_failure(ES_ERROR_MEMORY);
   else if (!is_one_partition(c, members->list, members->count))
     obstacle = "the interpreter would not keep its nodes together";
   for (size_t i = 0; obstacle && i < members->count; i++) restore_inputs(c, members->list[i]);
   return obstacle;
+}
+
+static int by_position(const void *a, const void *b) {
+  const es_operator *first = *(es_operator *const *)a, *second = *(es_operator *const *)b;
+  return (first > second) - (first < second);
 }
 
 /* Completes a node that has its kind and its anchor, or says why not. */
@@ -106,9 +135,11 @@ static const char *claim(claims *c, es_node *node, es_members *members) {
   const char *obstacle = node->kind->claim(&c->graph, c->options, members, node->state);
   if (obstacle) return obstacle;
   node->members = (int)members->count;
-  if (!(node->outputs = es_copy_ints(members->list[members->count - 1]->node->outputs)))
+  qsort(members->list, members->count, sizeof *members->list, by_position);
+  if (!(node->inputs = list_outside_inputs(members)) ||
+      !(node->outputs = list_outputs(&c->graph, members)))
     return es_failure(ES_ERROR_MEMORY);
-  if (members->count > 1 && (obstacle = keep_together(c, members))) return obstacle;
+  if (members->count > 1 && (obstacle = keep_together(c, members, node->inputs))) return obstacle;
   for (size_t i = 0; i < members->count; i++) members->list[i]->is_claimed = true;
   return NULL;
 }
@@ -118,19 +149,20 @@ static void consider(claims *c, es_operator *op) {
   es_decision decision = {.subgraph = c->subgraph};
   es_members members;
   for (const struct anchor *a = anchors; a < anchors + sizeof anchors / sizeof *anchors; a++) {
-    if (a->code != op->code) continue;
+    if (a->code != op->code || (a->needs_int8 && !c->options->int8)) continue;
     *node = (es_node){.kind = a->kind, .name = a->name, .index = op->index};
-    decision.node = node;
     members = (es_members){1, {op}};
     const char *obstacle = claim(c, node, &members);
+    if (!obstacle || *obstacle) decision.node = node;
     if (!obstacle) {
-      decision.fused = a->kind->fuses ? &members : NULL;
+      decision.fused = a->kind->remedy ? &members : NULL;
       decision.declined = NULL;
       c->count++;
       break;
     }
     es_release_node(node);
-    if (*obstacle) *(a->kind->fuses ? &decision.not_fused : &decision.declined) = obstacle;
+    if (*obstacle)
+      *(a->kind == &es_attention_kind ? &decision.not_fused : &decision.declined) = obstacle;
   }
   if (decision.node) es_report(c->options, &decision);
 }
@@ -159,9 +191,11 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
   es_delegate *ours = delegate->data;
   claims c = {.options = &ours->options, .subgraph = ours->subgraphs++};
   tfl_status status = TFL_ERROR;
+  es_packed *store = atomic_exchange(&ours->store, NULL); /* threads may share a delegate */
   if (es_graph_read(&c.graph, context) && (c.indices = es_new_ints(c.graph.size)) &&
       (c.nodes = calloc((size_t)c.graph.size + 1, sizeof *c.nodes)) &&
       (c.own_inputs = calloc((size_t)c.graph.size + 1, sizeof *c.own_inputs))) {
+    c.graph.store = &store;
     es_log(c.options, "a subgraph of %d nodes", c.graph.size);
     for (es_operator *op = c.graph.operators; op->node; op++)
       if (!op->is_claimed) consider(&c, op);
@@ -169,6 +203,7 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
     for (const es_operator *op = c.graph.operators; op->node; op++) restore_inputs(&c, op);
   }
   for (int i = 0; i < c.count; i++) es_release_node(&c.nodes[i]);
+  es_release_store(atomic_exchange(&ours->store, store));
   free(c.own_inputs);
   free(c.nodes);
   free(c.indices);

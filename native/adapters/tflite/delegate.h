@@ -8,6 +8,7 @@
 #include "adapters/common/export.h"
 #include "adapters/common/plans.h"
 #include "graph.h"
+#include "weights.h"
 
 /* ---- options.c ---- */
 
@@ -16,7 +17,7 @@
 typedef struct es_options {
   es_mode mode;
   int32_t threads; /* 0 for as many as the interpreter has */
-  bool verbose, skip_float, fuse, all_nodes;
+  bool verbose, skip_float, fuse, all_nodes, int8;
   char log[ES_NAME_BYTES], decisions[ES_NAME_BYTES]; /* a file's name each, or empty */
 } es_options;
 
@@ -25,6 +26,9 @@ typedef struct es_options {
 /* Sets one option, or writes to `message` why it cannot. */
 bool es_options_set(es_options *options, const char *key, const char *value, char *message,
                     size_t message_size);
+
+/* Why these options cannot be combined, or NULL. */
+const char *es_options_clash(const es_options *options);
 
 /* How many threads a node may use. */
 int32_t es_thread_count(const tfl_context *context, const es_options *options);
@@ -41,11 +45,10 @@ typedef struct es_node {
   const char *name; /* these two are of the member that it was found by: its anchor */
   int index;
   int members;
-  tfl_ints *outputs; /* on the heap, as is `state` */
-  void *state;       /* the kind's own */
+  tfl_ints *inputs, *outputs; /* on the heap, as is `state` */
+  void *state;                /* the kind's own */
 } es_node;
 
-/* In the order that they run. */
 typedef struct es_members {
   size_t count;
   es_operator *list[ES_MAX_MEMBERS];
@@ -55,10 +58,9 @@ typedef struct es_members {
 #define ES_NO_MATCH ""
 
 struct es_kind {
-  bool fuses; /* whether it takes other nodes with its anchor */
+  const char *remedy; /* for a failure; NULL unless it takes other nodes with its anchor */
   size_t state_size;
-  /* Fills `members`, which comes with the anchor alone, and the state; or says why not. Its outputs
-   * are those of its last member. */
+  /* Fills `members`, which comes with the anchor alone, and the state; or says why not. */
   const char *(*claim)(const es_graph *graph, const es_options *options, es_members *members,
                        void *zeroed_state);
   /* Sizes the outputs and plans, for the inputs' present shapes. */
@@ -68,7 +70,7 @@ struct es_kind {
   void (*release)(void *state);
 };
 
-extern const es_kind es_attention_kind, es_softmax_kind;
+extern const es_kind es_attention_kind, es_linear_kind, es_norm_kind, es_softmax_kind;
 
 /* Why we would not run a SOFTMAX or a LOG_SOFTMAX at all, alone or in a chain. */
 const char *es_softmax_obstacle(const es_graph *graph, const es_options *options,
@@ -100,6 +102,7 @@ void es_report(const es_options *options, const es_decision *decision);
 typedef struct es_delegate {
   es_options options;
   _Atomic int subgraphs; /* that it has been offered */
+  es_packed *_Atomic store;
 } es_delegate;
 
 /* The interpreter calls this once for each subgraph. */
@@ -117,6 +120,25 @@ void es_release_node(es_node *node);
 
 /* Moves into a new kernel those of `nodes` that it stands for. They are in that order. */
 void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count);
+
+/* ---- inner_tensors.c ---- */
+
+typedef struct es_inner_tensor es_inner_tensor;
+
+/* Start it as zeros, and free its list. */
+typedef struct es_inner_tensors {
+  size_t count;
+  es_inner_tensor *list;
+} es_inner_tensors;
+
+/* For a kernel's nodes, once they have sized their outputs. False if there is no room. */
+bool es_place_inner_tensors(es_inner_tensors *inner, tfl_context *context, tfl_node *kernel,
+                            const es_node *nodes, int count);
+
+/* The tensors have their data between these two. */
+void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context,
+                          const tfl_node *kernel);
+void es_take_back_inner_memory(const es_inner_tensors *inner, tfl_context *context);
 
 /* ---- replace_nodes.c ---- */
 

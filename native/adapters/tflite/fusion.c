@@ -1,111 +1,18 @@
 /* Finding the chain around a softmax. */
 #include "fusion.h"
 
+#include <float.h>
 #include <string.h>
 
-static bool is_real(const tfl_tensor *t) {
-  return es_holds_steps(t) ? t->scale > 0 : es_info_of(t).type != 0;
-}
+#include "constants.h"
 
-static bool read_list(const int *items, int count, int negative_offset, es_shape *list) {
-  if (count < 1 || count > ES_MAX_AXES) return false;
-  list->rank = (size_t)count;
-  for (int i = 0; i < count; i++) {
-    int item;
-    memcpy(&item, (const char *)items + (size_t)i * sizeof item, sizeof item);
-    if (item < -1 && !negative_offset) return false;
-    list->sizes[i] = item >= 0         ? (size_t)item
-                     : negative_offset ? (size_t)(item + negative_offset)
-                                       : ES_ANY_SIZE;
-  }
-  return true;
-}
-
-/* A RESHAPE or a TRANSPOSE that keeps the meaning of the stored values, and depends on no input. */
-static bool read_layout_step(const es_graph *graph, const es_operator *op, es_step *step) {
-  if (!es_are_stored_alike(es_tensor_at(graph, es_input(op, 0)),
-                           es_tensor_at(graph, es_output(op))))
-    return false;
-  step->kind = op->code == TFL_RESHAPE ? ES_RESHAPE : ES_TRANSPOSE;
-  if (op->node->inputs->size == 1) {
-    const tfl_reshape_options *options = op->node->builtin_data;
-    return op->code == TFL_RESHAPE && options && options->rank <= 8 &&
-           read_list(options->shape, options->rank, 0, &step->list);
-  }
-  const tfl_tensor *list = es_tensor_at(graph, es_input(op, 1));
-  if (list->allocation_type != TFL_CONSTANT || list->type != TFL_INT32 || list->dims->size != 1)
-    return false;
-  const int count = list->dims->data[0];
-  return list->bytes == (size_t)count * sizeof(int) &&
-         read_list(list->data, count, op->code == TFL_TRANSPOSE ? count : 0, &step->list);
-}
-
-/* A number that leaves the rank of `source` alone. */
-static bool read_number(const es_graph *graph, int tensor, int source, double *number) {
-  return es_constant_number(graph, tensor, number) &&
-         es_tensor_at(graph, tensor)->dims->size <= es_tensor_at(graph, source)->dims->size;
-}
-
-static bool read_arithmetic_step(const es_graph *graph, const es_operator *op, int position,
-                                 es_step *step) {
-  const int *activation = op->node->builtin_data;
-  step->activation = activation ? *activation : 0;
-  if (op->node->inputs->size != 2 || step->activation < 0 || step->activation >= TFL_ACTIVATIONS)
-    return false;
-  if (position && (op->code == TFL_SUB || op->code == TFL_DIV)) return false;
-  step->tensor = es_input(op, !position);
-  if (op->code == TFL_ADD || op->code == TFL_SUB) {
-    step->kind = ES_ADD, step->number = op->code == TFL_ADD ? 1 : -1;
-    return is_real(es_tensor_at(graph, step->tensor));
-  }
-  step->kind = ES_SCALE;
-  if (!read_number(graph, step->tensor, es_input(op, position), &step->number) || !step->number)
-    return false;
-  if (op->code == TFL_DIV) step->number = 1 / step->number;
-  return true;
-}
-
-static bool read_fill_step(const es_graph *graph, const es_operator *op, int position,
-                           es_step *step) {
-  if (op->node->inputs->size != 3 || !position) return false;
-  step->kind = ES_FILL, step->tensor = es_input(op, 0), step->fills_where = position == 2;
-  const int source = es_input(op, position);
-  const tfl_tensor *condition = es_tensor_at(graph, step->tensor);
-  /* The first SELECT aligns a condition of one axis with the first. */
-  return condition->type == TFL_BOOL &&
-         (op->code == TFL_SELECT_V2 ||
-          condition->dims->size == es_tensor_at(graph, source)->dims->size) &&
-         read_number(graph, es_input(op, 3 - position), source, &step->number);
-}
-
-/* Whether `op` does one of `kinds`, a set of bits, to its input at `position`. */
-static bool read_step(const es_graph *graph, es_operator *op, int position, unsigned kinds,
-                      es_step *step) {
-  if (!op->is_plain || op->is_claimed || position >= op->node->inputs->size ||
-      !is_real(es_tensor_at(graph, es_input(op, position))) ||
-      !is_real(es_tensor_at(graph, es_output(op))))
-    return false;
-  *step = (es_step){.kind = ES_PASS, .op = op};
-  bool is_known = false;
-  switch (op->code) {
-  case TFL_QUANTIZE:
-  case TFL_DEQUANTIZE: is_known = !position; break;
-  case TFL_RESHAPE:
-  case TFL_TRANSPOSE: is_known = !position && read_layout_step(graph, op, step); break;
-  case TFL_ADD:
-  case TFL_SUB:
-  case TFL_MUL:
-  case TFL_DIV: is_known = read_arithmetic_step(graph, op, position, step); break;
-  case TFL_SELECT:
-  case TFL_SELECT_V2: is_known = read_fill_step(graph, op, position, step); break;
-  }
-  return is_known && kinds >> step->kind & 1;
-}
+/* A higher fill would too often leave a chain that clears its weights to the slow way. */
+#define HIGHEST_CLEARED_FILL (-1e8)
 
 enum {
   LAYOUT_STEPS = 1 << ES_RESHAPE | 1 << ES_TRANSPOSE,
   WEIGHT_STEPS = 1 << ES_PASS | 1 << ES_RESHAPE,
-  SCORE_STEPS = WEIGHT_STEPS | 1 << ES_SCALE | 1 << ES_ADD | 1 << ES_FILL
+  SCORE_STEPS = WEIGHT_STEPS | 1 << ES_SCALE | 1 << ES_ADD | 1 << ES_FILL | 1 << ES_TRANSPOSE
 };
 
 static bool is_product(const es_operator *op) {
@@ -123,11 +30,55 @@ static es_operator *follow_scores(const es_graph *graph, int tensor, size_t room
   if (is_product(op)) return op;
   es_step step;
   for (int position = 0; room && position < 3; position++)
-    if (read_step(graph, op, position, SCORE_STEPS, &step) &&
+    if (es_read_step(graph, op, position, SCORE_STEPS, &step) &&
         (product = follow_scores(graph, es_input(op, position), room - 1, path))) {
       path->steps[path->size++] = step;
       return product;
     }
+  return NULL;
+}
+
+static bool swaps_last_axes(const es_shape *order) {
+  for (size_t i = 0; i + 2 < order->rank; i++)
+    if (order->sizes[i] != i) return false;
+  return es_size_from_end(order, 1) + 2 == order->rank &&
+         es_size_from_end(order, 2) + 1 == order->rank;
+}
+
+/* Keras multiplies the keys by the queries, and transposes that. Such a step becomes one that does
+ * nothing, and the product's operands change places. */
+static const char *undo_transposes(es_path *scores, bool *keys_come_first) {
+  bool may_move = true;
+  for (es_step *step = scores->steps; step < scores->steps + scores->size; step++) {
+    if (step->kind == ES_TRANSPOSE) {
+      if (!may_move) return "its scores are transposed after a mask or a RESHAPE";
+      if (!swaps_last_axes(&step->list)) return "a TRANSPOSE of its scores moves their heads";
+      step->kind = ES_PASS, *keys_come_first ^= true;
+    }
+    may_move &= step->kind == ES_PASS || step->kind == ES_SCALE;
+  }
+  return NULL;
+}
+
+/* Whether `op` writes 0 over the weights `tensor`. */
+static bool read_clearing(const es_graph *graph, es_operator *op, int tensor, es_step *step) {
+  for (int position = 1; position < 3; position++)
+    if (es_read_step(graph, op, position, 1 << ES_FILL, step) && es_input(op, position) == tensor)
+      return !step->number;
+  return false;
+}
+
+/* The clearing becomes a step that does nothing, if the keys that it clears have a low fill. */
+static const char *take_clearing(const es_graph *graph, es_fusion *fusion, es_step *clearing) {
+  const double low = es_find_low_fill(graph, fusion, &fusion->fill);
+  const es_step *fill = &fusion->paths[ES_SCORES].steps[fusion->fill];
+  bool matches = low * fusion->rules.softmax_beta <= HIGHEST_CLEARED_FILL && low >= -FLT_MAX &&
+                 fill->tensor == clearing->tensor && fill->fills_where == clearing->fills_where;
+  for (; matches && fill < clearing; fill++) matches = fill->kind != ES_RESHAPE;
+  if (!matches)
+    return "a SELECT clears its weights, and not just where float scores were filled with -1e8 or "
+           "less";
+  clearing->kind = ES_PASS, fusion->clears_weights = true;
   return NULL;
 }
 
@@ -139,10 +90,14 @@ static const char *follow_weights(const es_graph *graph, int tensor, es_fusion *
     if (op->node && graph->reads[tensor] != 1) return "something else reads its weights";
     if (is_product(op) && es_input(op, 0) == tensor && !options_of(op)->adjoint_left)
       return fusion->products[1] = op, NULL;
-    if (path->size == ES_MAX_STEPS ||
-        !read_step(graph, op, 0, WEIGHT_STEPS, &path->steps[path->size]) ||
-        es_input(op, 0) != tensor)
+    es_step *step = &path->steps[path->size];
+    if (path->size < ES_MAX_STEPS && read_clearing(graph, op, tensor, step)) {
+      const char *obstacle = take_clearing(graph, fusion, step);
+      if (obstacle) return obstacle;
+    } else if (path->size == ES_MAX_STEPS || !es_read_step(graph, op, 0, WEIGHT_STEPS, step) ||
+               es_input(op, 0) != tensor) {
       return "its weights do not go straight into a BATCH_MATMUL";
+    }
     tensor = es_output(op);
   }
 }
@@ -154,7 +109,7 @@ static void follow_operand(const es_graph *graph, int tensor, unsigned kinds, es
   while (path->size < ES_MAX_STEPS && graph->reads[tensor] == 1) {
     es_operator *op = es_producer(graph, tensor);
     int position = 0;
-    while (position < 2 && !read_step(graph, op, position, kinds, &step)) position++;
+    while (position < 2 && !es_read_step(graph, op, position, kinds, &step)) position++;
     if (position == 2 ||
         (step.kind == ES_SCALE && es_scale_saturates(graph, &step, es_input(op, position))))
       break;
@@ -171,7 +126,7 @@ static void follow_result(const es_graph *graph, int tensor, es_path *path) {
   while (path->size < ES_MAX_STEPS && graph->reads[tensor] == 1) {
     es_operator *op = es_reader(graph, tensor);
     es_step *step = &path->steps[path->size];
-    if (!read_step(graph, op, 0, kinds, step) || es_input(op, 0) != tensor) break;
+    if (!es_read_step(graph, op, 0, kinds, step) || es_input(op, 0) != tensor) break;
     if (step->kind == ES_TRANSPOSE && step->list.sizes[step->list.rank - 1] != step->list.rank - 1)
       break;
     if (step->kind == ES_TRANSPOSE) kinds = 1 << ES_RESHAPE;
@@ -181,28 +136,12 @@ static void follow_result(const es_graph *graph, int tensor, es_path *path) {
   path->tensor = tensor;
 }
 
-static bool may_vary(const tfl_tensor *t, int axis) {
-  return t->dims_signature && axis >= 0 && axis < t->dims_signature->size &&
-         t->dims_signature->data[axis] < 0;
-}
-
 /* Whether another size of an input could make this reshape join rows, which it does not now. */
 static bool may_join_rows(const es_graph *graph, const es_step *step) {
   const tfl_tensor *source = es_tensor_at(graph, es_input(step->op, 0));
   for (int axis = 0; axis + 1 < source->dims->size; axis++)
-    if (may_vary(source, axis) && step->list.sizes[step->list.rank - 1] == ES_ANY_SIZE) return true;
-  return false;
-}
-
-/* Whether another size of `other`, along any but its `spared` last axes, could stretch the scores.
- */
-static bool may_stretch(const tfl_tensor *other, const tfl_tensor *scores, int spared) {
-  for (int axis = other->dims->size - 1 - spared; axis >= 0; axis--) {
-    const int own = axis + scores->dims->size - other->dims->size;
-    if (may_vary(other, axis) && !may_vary(scores, own) &&
-        (own < 0 || scores->dims->data[own] == 1))
+    if (es_may_vary(source, axis) && step->list.sizes[step->list.rank - 1] == ES_ANY_SIZE)
       return true;
-  }
   return false;
 }
 
@@ -216,14 +155,15 @@ static const char *check_scores(const es_graph *graph, const es_fusion *fusion) 
     const es_step *next = path->steps + i;
     const bool is_last = i == path->size;
     if ((is_last || next->kind == ES_ADD || next->kind == ES_FILL) &&
-        may_stretch(es_tensor_at(graph, is_last ? es_input(fusion->products[1], 1) : next->tensor),
-                    es_tensor_at(graph, es_output(op)), is_last ? 2 : 0))
+        es_may_stretch(
+            es_tensor_at(graph, is_last ? es_input(fusion->products[1], 1) : next->tensor),
+            es_tensor_at(graph, es_output(op)), is_last ? 2 : 0))
       return "its mask or its values may grow past its scores";
   }
   for (size_t i = 0; i < 2; i++) {
     const es_operator *product = fusion->products[i];
     const tfl_tensor *right = es_tensor_at(graph, es_input(product, 1));
-    if (may_vary(right, right->dims->size - (options_of(product)->adjoint_right == i ? 2 : 1)))
+    if (es_may_vary(right, right->dims->size - (options_of(product)->adjoint_right == i ? 2 : 1)))
       return "its depth is not known before a run";
   }
   return NULL;
@@ -247,24 +187,35 @@ const char *es_find_fusion(const es_graph *graph, es_operator *softmax, es_fusio
   scores->steps[scores->size++] =
       (es_step){.kind = ES_SCALE, .op = softmax, .number = copysign(1, beta)};
   const char *obstacle;
-  if ((obstacle = follow_weights(graph, es_output(softmax), fusion)) ||
+  bool keys_come_first = false;
+  if ((obstacle = undo_transposes(scores, &keys_come_first)) ||
+      (obstacle = follow_weights(graph, es_output(softmax), fusion)) ||
       (obstacle = check_scores(graph, fusion)) || (obstacle = es_find_ranges(graph, fusion)))
     return obstacle;
 
   const es_operator *second = fusion->products[1];
-  follow_operand(graph, es_input(first, 0), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[ES_Q]);
-  follow_operand(graph, es_input(first, 1), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[ES_K]);
+  const size_t left = keys_come_first ? ES_K : ES_Q, right = keys_come_first ? ES_Q : ES_K;
+  follow_operand(graph, es_input(first, 0), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[left]);
+  follow_operand(graph, es_input(first, 1), LAYOUT_STEPS | 1 << ES_SCALE, &fusion->paths[right]);
   follow_operand(graph, es_input(second, 1), LAYOUT_STEPS, &fusion->paths[ES_V]);
   follow_result(graph, es_output(second), &fusion->paths[ES_RESULT]);
-  fusion->swaps[ES_Q] = options_of(first)->adjoint_left;
-  fusion->swaps[ES_K] = !options_of(first)->adjoint_right;
+  fusion->swaps[left] = options_of(first)->adjoint_left;
+  fusion->swaps[right] = !options_of(first)->adjoint_right;
   fusion->swaps[ES_V] = options_of(second)->adjoint_right;
   const tfl_tensor *product = es_tensor_at(graph, es_output(first));
-  fusion->queries_vary = may_vary(product, product->dims->size - 2);
-  fusion->keys_vary = may_vary(product, product->dims->size - 1);
+  fusion->queries_vary = es_may_vary(product, product->dims->size - 2 + keys_come_first);
+  fusion->keys_vary = es_may_vary(product, product->dims->size - 1 - keys_come_first);
   fusion->result_info = es_info_of(es_tensor_at(graph, es_output(second)));
   for (const es_path *path = fusion->paths; path < fusion->paths + ES_PATHS; path++)
     for (size_t i = 0; i < path->size; i++)
       if (path->steps[i].kind == ES_SCALE) fusion->beta *= path->steps[i].number;
+  fusion->has_constant_addends = true;
+  for (const es_step *step = scores->steps; step < scores->steps + scores->size; step++)
+    if (step->kind == ES_ADD || step->kind == ES_FILL)
+      fusion->has_constant_addends &= es_find_constant(graph, step->tensor) != ES_NO_TENSOR;
+  fusion->low_fill = es_find_low_fill(graph, fusion, &fusion->fill);
+  if (fusion->clears_weights &&
+      (!fusion->low_fill || es_tensor_at(graph, fusion->paths[ES_V].tensor)->type != TFL_FLOAT32))
+    return "a SELECT clears its weights, and its second product is not in float32";
   return NULL;
 }

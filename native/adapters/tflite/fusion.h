@@ -4,30 +4,10 @@
 #define ES_DELEGATE_FUSION_H
 
 #include "adapters/common/chain.h"
-#include "graph.h"
+#include "steps.h"
 
 #define ES_MAX_STEPS 12 /* of one path */
-#define ES_ANY_SIZE SIZE_MAX
-
-typedef enum es_step_kind {
-  ES_PASS,
-  ES_RESHAPE,
-  ES_TRANSPOSE,
-  ES_SCALE,
-  ES_ADD,
-  ES_FILL
-} es_step_kind;
-
-/* What one node does to the tensor that goes through it. */
-typedef struct es_step {
-  es_step_kind kind;
-  es_operator *op;  /* valid only while nodes are being claimed */
-  es_shape list;    /* the new shape, where one size may be ES_ANY_SIZE; or the order of the axes */
-  double number;    /* the factor, the addend's sign, or what a fill writes */
-  int tensor;       /* the addend, or a fill's condition */
-  int activation;   /* of an arithmetic node; below TFL_ACTIVATIONS */
-  bool fills_where; /* the condition's value that fills */
-} es_step;
+#define ES_FEW_QUERIES 8
 
 typedef struct es_path {
   int tensor; /* where it starts; for the result's, where it ends */
@@ -44,6 +24,10 @@ typedef struct es_fusion {
   bool swaps[ES_V + 1]; /* whether the last two axes are the other way round than in attention */
   bool queries_vary, keys_vary; /* in number, by the model's own word */
   double beta;
+  bool has_constant_addends;
+  double low_fill;     /* see es_find_low_fill */
+  size_t fill;         /* its position in the path of the scores */
+  bool clears_weights; /* where that fill is, as Keras does after the softmax */
   es_chain_rules rules;
   es_tensor_info result_info;
   es_operator *products[2]; /* valid only while nodes are being claimed */
@@ -62,9 +46,6 @@ typedef struct es_layout {
 
 const char *es_lay_out(const es_fusion *fusion, const tfl_context *context, es_layout *layout);
 
-/* The shape that a RESHAPE or a TRANSPOSE makes of `shape`. Other steps leave it. */
-bool es_apply_step(const es_step *step, es_shape *shape);
-
 /* ---- ranges.c ---- */
 
 /* Sets the ranges in the rules, from the path of the scores. */
@@ -78,13 +59,43 @@ bool es_scale_saturates(const es_graph *graph, const es_step *step, int source);
 #define ES_CLASHING_ROWS "its reshapes group the rows of its scores in ways that share no axes"
 bool es_rows_clash(const es_fusion *fusion, const es_layout *layout);
 
-/* Fills the chain's operands. If it owns its result, copy that to `*result` after the run. */
+/* Fills the chain's q, k, v and result. If it owns its result, copy that to `*result` after the
+ * run. `addends` gets the tensor of each step of the scores that has one. */
 const char *es_bind_operands(const es_fusion *fusion, const es_layout *layout,
-                             const tfl_context *context, es_chain *chain, es_strided *result);
+                             const tfl_context *context, es_chain *chain, es_strided *addends,
+                             es_strided *result);
 
 /* ---- bias.c ---- */
 
-/* Makes one bias and one mask of the steps. `addends` has the tensor of each that has one. */
-const char *es_join_addends(const es_path *scores, es_strided *addends, es_chain *chain);
+/* Start it as zeros. Either may be absent. */
+typedef struct es_joined {
+  es_strided bias, mask;
+} es_joined;
+
+/* Makes one bias and one mask of the steps. If they are constants, `kept` holds them for later
+ * runs. */
+const char *es_join_addends(const es_fusion *fusion, es_strided *addends, es_joined *kept,
+                            es_chain *chain);
+
+/* ---- exclusion.c ---- */
+
+/* If the scores are floats, and nothing but scales and one very low fill changes them: that fill as
+ * the softmax gets it. Otherwise 0. */
+double es_find_low_fill(const es_graph *graph, const es_fusion *fusion, size_t *position);
+
+/* What is known of that fill's condition. Start it as zeros. */
+typedef struct es_exclusion {
+  bool is_read, is_causal, has_empty_row;
+  es_strided mask;
+  void *inverse; /* the mask's data, if that is on the heap */
+} es_exclusion;
+
+/* Puts a mask or `causal` in the place of the chain's rules, if that gives the same result. */
+bool es_exclude_keys(const es_fusion *fusion, const tfl_context *context, const es_strided *addends,
+                     es_exclusion *exclusion, es_chain *chain);
+
+/* The slow way for a chain that clears its weights: each query gets its own copy of v, cleared
+ * where its mask is. */
+es_status es_run_with_cleared_weights(es_chain *chain, void *workspace);
 
 #endif

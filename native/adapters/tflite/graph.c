@@ -1,9 +1,12 @@
 #include "graph.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "decoders/float16.h"
+
+const es_tensor_info es_floats = {.size = sizeof es_floats, .type = ES_FLOAT32};
 
 tfl_ints *es_new_ints(int size) {
   tfl_ints *ints = malloc(sizeof *ints + (size_t)size * sizeof(int));
@@ -23,6 +26,10 @@ bool es_ints_contain(const tfl_ints *list, int value) {
   return false;
 }
 
+int es_compare_ints(const void *a, const void *b) {
+  return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
+}
+
 es_tensor_info es_info_of(const tfl_tensor *tensor) {
   es_tensor_info info = {
       .size = sizeof info, .scale = tensor->scale, .zero_point = tensor->zero_point};
@@ -34,6 +41,13 @@ es_tensor_info es_info_of(const tfl_tensor *tensor) {
   case TFL_INT16: info.type = ES_INT16; break;
   }
   return info;
+}
+
+bool es_has_zero_point(const tfl_tensor *t) {
+  const tfl_affine_quantization *q = t->quantization_type == TFL_AFFINE ? t->quantization : NULL;
+  for (int i = 0; q && q->zero_points && i < q->zero_points->size; i++)
+    if (q->zero_points->data[i]) return true;
+  return false;
 }
 
 bool es_are_stored_alike(const tfl_tensor *a, const tfl_tensor *b) {
@@ -49,6 +63,31 @@ bool es_shape_of(const tfl_tensor *tensor, es_shape *shape) {
     shape->sizes[i] = (size_t)tensor->dims->data[i];
   }
   return true;
+}
+
+bool es_may_vary(const tfl_tensor *t, int axis) {
+  return t->dims_signature && axis >= 0 && axis < t->dims_signature->size &&
+         t->dims_signature->data[axis] < 0;
+}
+
+bool es_may_stretch(const tfl_tensor *other, const tfl_tensor *t, int spared) {
+  for (int axis = other->dims->size - 1 - spared; axis >= 0; axis--) {
+    const int own = axis + t->dims->size - other->dims->size;
+    if (es_may_vary(other, axis) && !es_may_vary(t, own) && (own < 0 || t->dims->data[own] == 1))
+      return true;
+  }
+  return false;
+}
+
+const char *es_resize(tfl_context *context, int tensor, const es_shape *shape) {
+  for (size_t i = 0; i < shape->rank; i++)
+    if (shape->sizes[i] > INT_MAX) return "its result is enormous";
+  tfl_ints *dims = es_new_ints((int)shape->rank);
+  if (!dims) return es_status_message(ES_ERROR_MEMORY);
+  for (int i = 0; i < dims->size; i++) dims->data[i] = (int)shape->sizes[i];
+  return context->resize_tensor(context, &context->tensors[tensor], dims)
+             ? "its output cannot be resized"
+             : NULL;
 }
 
 float es_decode(const es_tensor_info *info, const void *stored) {
@@ -74,8 +113,9 @@ static bool is_tensor(const tfl_context *context, int index) {
   return index >= 0 && (size_t)index < context->tensors_size;
 }
 
-static bool are_plain(const tfl_context *context, const tfl_ints *tensors) {
+static bool are_plain(const tfl_context *context, const tfl_ints *tensors, int optional) {
   for (int i = 0; i < tensors->size; i++) {
+    if (i == optional && tensors->data[i] == ES_NO_TENSOR) continue;
     if (!is_tensor(context, tensors->data[i])) return false;
     const tfl_tensor *tensor = &context->tensors[tensors->data[i]];
     if (!tensor->dims || tensor->sparsity || tensor->is_variable) return false;
@@ -127,8 +167,9 @@ bool es_graph_read(es_graph *graph, tfl_context *context) {
     tfl_node *node;
     tfl_registration *kernel;
     if (context->get_node(context, all->data[i], &node, &kernel)) return false;
-    const bool is_plain = node->outputs->size == 1 && are_plain(context, node->inputs) &&
-                          are_plain(context, node->outputs);
+    const int bias = kernel->builtin_code == TFL_FULLY_CONNECTED ? 2 : -1;
+    const bool is_plain = node->outputs->size == 1 && are_plain(context, node->inputs, bias) &&
+                          are_plain(context, node->outputs, -1);
     graph->operators[i] = (es_operator){
         .index = all->data[i], .code = kernel->builtin_code, .node = node, .is_plain = is_plain};
     for (int j = 0; j < node->inputs->size; j++)
@@ -150,13 +191,14 @@ void es_graph_release(es_graph *graph) {
   free(graph->reads);
 }
 
-bool es_constant_number(const es_graph *graph, int tensor, double *number) {
-  const es_operator *op = es_producer(graph, tensor);
-  if (op->is_plain && !op->is_claimed && op->code == TFL_DEQUANTIZE) tensor = es_input(op, 0);
-  const tfl_tensor *t = &graph->context->tensors[tensor];
-  const es_tensor_info info = es_info_of(t);
-  if (t->allocation_type != TFL_CONSTANT || !info.type || t->bytes != es_stored_size(info.type))
-    return false;
-  *number = es_decode(&info, t->data);
-  return true;
+bool es_is_float_node(const es_graph *graph, const es_operator *op) {
+  return op->is_plain && !op->is_claimed &&
+         es_tensor_at(graph, es_input(op, 0))->type == TFL_FLOAT32 &&
+         es_tensor_at(graph, es_output(op))->type == TFL_FLOAT32;
+}
+
+int es_activation_of(const es_operator *op) {
+  const bool has_one =
+      op->code == TFL_ADD || op->code == TFL_SUB || op->code == TFL_MUL || op->code == TFL_DIV;
+  return has_one && op->node->builtin_data ? *(const int *)op->node->builtin_data : 0;
 }

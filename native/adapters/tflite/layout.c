@@ -1,24 +1,6 @@
 /* The shapes along a chain, by TFLite's rules for each of its operators. */
 #include "fusion.h"
 
-bool es_apply_step(const es_step *step, es_shape *shape) {
-  if (step->kind == ES_TRANSPOSE) {
-    es_strided t = {.shape = *shape};
-    const bool is_valid = es_transpose(&t, &step->list);
-    return *shape = t.shape, is_valid;
-  }
-  if (step->kind != ES_RESHAPE) return true;
-  const size_t elements = es_elements(shape);
-  *shape = step->list;
-  for (size_t *size = shape->sizes; size < shape->sizes + shape->rank; size++)
-    if (*size == ES_ANY_SIZE) {
-      *size = 1;
-      *size = es_elements(shape) ? elements / es_elements(shape) : 0;
-      break;
-    }
-  return es_elements(shape) == elements && elements != SIZE_MAX;
-}
-
 static bool apply_path(const es_path *path, es_shape *shape) {
   for (size_t i = 0; i < path->size; i++)
     if (!es_apply_step(&path->steps[i], shape)) return false;

@@ -56,6 +56,8 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
     wanted = read_flag(value, &options->fuse);
   else if (!strcmp(key, "all_nodes"))
     wanted = read_flag(value, &options->all_nodes);
+  else if (!strcmp(key, "int8"))
+    wanted = read_flag(value, &options->int8);
   else if (!strcmp(key, "log"))
     wanted = read_file_name(value, options->log);
   else if (!strcmp(key, "decisions"))
@@ -63,7 +65,7 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
   else {
     snprintf(message, message_size,
              "edgesoftmax: unknown option '%.*s'; use mode, threads, skip_float or verbose, "
-             "or fuse, all_nodes, log or decisions",
+             "or int8, fuse, all_nodes, log or decisions",
              quoted_length(key), key);
     return false;
   }
@@ -71,6 +73,14 @@ bool es_options_set(es_options *options, const char *key, const char *value, cha
     snprintf(message, message_size, "edgesoftmax: the option %s must be %s, not '%.*s'", key,
              wanted, quoted_length(value), value);
   return !wanted;
+}
+
+const char *es_options_clash(const es_options *options) {
+  if (options->int8 && options->mode == ES_MODE_TFLITE)
+    return "edgesoftmax: int8 changes the results that mode=tflite keeps; leave one of them out";
+  if (options->int8 && options->skip_float)
+    return "edgesoftmax: int8 takes the nodes that skip_float leaves; leave one of them out";
+  return NULL;
 }
 
 int32_t es_thread_count(const tfl_context *context, const es_options *options) {

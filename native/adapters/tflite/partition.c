@@ -7,6 +7,7 @@
 typedef struct partition {
   es_options options; /* a copy, so that the delegate may be destroyed first */
   size_t runs;
+  es_inner_tensors inner;
   int size, unmatched; /* of `nodes`, and the interpreter's nodes that none of them stands for */
   es_node nodes[];     /* in the order that they run */
 } partition;
@@ -27,19 +28,15 @@ static void *init(tfl_context *context, const char *buffer, size_t length) {
   return p;
 }
 
-static int compare_ints(const void *a, const void *b) {
-  return (*(const int *)a > *(const int *)b) - (*(const int *)a < *(const int *)b);
-}
-
 int es_compare_nodes(const void *a, const void *b) {
-  return compare_ints(&((const es_node *)a)->index, &((const es_node *)b)->index);
+  return es_compare_ints(&((const es_node *)a)->index, &((const es_node *)b)->index);
 }
 
 void es_release_node(es_node *node) {
   if (node->state) node->kind->release(node->state);
   free(node->state);
-  free(node->outputs);
-  node->state = node->outputs = NULL;
+  free(node->inputs), free(node->outputs);
+  node->state = node->inputs = node->outputs = NULL;
 }
 
 void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
@@ -53,7 +50,7 @@ void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
     if (!node) continue;
     p->nodes[p->size++] = *node;
     p->unmatched -= node->members;
-    node->state = node->outputs = NULL;
+    node->state = node->inputs = node->outputs = NULL;
   }
   atomic_fetch_add(&nodes_taken, (size_t)p->size);
 }
@@ -65,32 +62,14 @@ static void release(tfl_context *context, void *user_data) {
     ES_LOG_NODE(&p->options, &p->nodes[i], "released; runs: %zu", p->runs);
     es_release_node(&p->nodes[i]);
   }
+  if (p) free(p->inner.list);
   free(p);
 }
 
-/* A result that stays inside the partition gets no memory unless it is listed as a temporary. */
-static bool list_temporaries(const partition *p, tfl_node *kernel) {
-  const size_t count = (size_t)kernel->outputs->size;
-  int room = 0;
-  for (int i = 0; i < p->size; i++) room += p->nodes[i].outputs->size;
-  tfl_ints *inner = es_new_ints(room), *outputs = es_copy_ints(kernel->outputs);
-  if (!inner || !outputs) return free(inner), free(outputs), false;
-  qsort(outputs->data, count, sizeof(int), compare_ints);
-  inner->size = 0;
-  for (const es_node *node = p->nodes; node < p->nodes + p->size; node++)
-    for (int i = 0; i < node->outputs->size; i++)
-      if (!bsearch(&node->outputs->data[i], outputs->data, count, sizeof(int), compare_ints))
-        inner->data[inner->size++] = node->outputs->data[i];
-  free(outputs);
-  free(kernel->temporaries);
-  kernel->temporaries = inner;
-  return true;
-}
-
 static tfl_status fail(tfl_context *context, const es_node *node, const char *reason) {
-  context->report_error(
-      context, "edgesoftmax: node %d: %s%s", node->index, reason,
-      node->kind->fuses ? "; the delegate's option fuse=false leaves this chain as it is" : "");
+  const char *remedy = node->kind->remedy;
+  context->report_error(context, "edgesoftmax: node %d: %s%s%s", node->index, reason,
+                        remedy ? "; " : "", remedy ? remedy : "");
   return TFL_ERROR;
 }
 
@@ -102,23 +81,23 @@ static tfl_status prepare(tfl_context *context, tfl_node *kernel) {
         context, "edgesoftmax: the interpreter cut a chain in two; set the option fuse=false");
     return TFL_ERROR;
   }
-  if (!p || !list_temporaries(p, kernel)) {
-    context->report_error(context, "edgesoftmax: out of memory");
-    return TFL_ERROR;
+  for (int i = 0; p && i < p->size; i++) {
+    const char *reason = p->nodes[i].kind->prepare(&p->nodes[i], context, &p->options);
+    if (reason) return fail(context, &p->nodes[i], reason);
   }
-  for (es_node *node = p->nodes; node < p->nodes + p->size; node++) {
-    const char *reason = node->kind->prepare(node, context, &p->options);
-    if (reason) return fail(context, node, reason);
-  }
-  return TFL_OK;
+  if (p && es_place_inner_tensors(&p->inner, context, kernel, p->nodes, p->size)) return TFL_OK;
+  context->report_error(context, "edgesoftmax: out of memory");
+  return TFL_ERROR;
 }
 
 static tfl_status invoke(tfl_context *context, tfl_node *kernel) {
   partition *p = kernel->user_data;
-  for (const es_node *node = p->nodes; node < p->nodes + p->size; node++) {
-    const char *reason = node->kind->run(node, context);
-    if (reason) return fail(context, node, reason);
-  }
+  const es_node *node = p->nodes;
+  const char *reason = NULL;
+  es_lend_inner_memory(&p->inner, context, kernel);
+  while (node < p->nodes + p->size && !(reason = node->kind->run(node, context))) node++;
+  es_take_back_inner_memory(&p->inner, context);
+  if (reason) return fail(context, node, reason);
   p->runs++;
   atomic_fetch_add_explicit(&nodes_run, (size_t)p->size, memory_order_relaxed);
   return TFL_OK;

@@ -26,6 +26,8 @@ ES_EXPORT tfl_delegate *tflite_plugin_create_delegate(const char *const *keys,
   for (size_t i = 0; i < count; i++)
     if (!es_options_set(&options, keys[i], values[i], message, sizeof message))
       return refuse(report_error, message);
+  const char *clash = es_options_clash(&options);
+  if (clash) return refuse(report_error, clash);
   es_isa isa;
   es_status status = es_isa_default(&isa);
   if (status) return refuse(report_error, es_status_message(status));
@@ -39,4 +41,7 @@ ES_EXPORT tfl_delegate *tflite_plugin_create_delegate(const char *const *keys,
 }
 
 /* Python passes NULL after a failed creation. */
-ES_EXPORT void tflite_plugin_destroy_delegate(tfl_delegate *delegate) { free(delegate); }
+ES_EXPORT void tflite_plugin_destroy_delegate(tfl_delegate *delegate) {
+  if (delegate) es_release_store(((plugin *)delegate)->data.store);
+  free(delegate);
+}

@@ -25,22 +25,32 @@ enum {
   TFL_DEPTHWISE_CONV_2D = 4,
   TFL_DEQUANTIZE = 6,
   TFL_FULLY_CONNECTED = 9,
+  TFL_LOGISTIC = 14,
   TFL_MUL = 18,
+  TFL_RELU = 19,
   TFL_RESHAPE = 22,
   TFL_SOFTMAX = 25,
   TFL_TRANSPOSE = 39,
+  TFL_MEAN = 40,
   TFL_SUB = 41,
   TFL_DIV = 42,
   TFL_LOG_SOFTMAX = 50,
   TFL_DELEGATE = 51,
   TFL_SELECT = 64,
   TFL_TRANSPOSE_CONV = 67,
+  TFL_SUM = 74,
+  TFL_RSQRT = 76,
+  TFL_SQUARE = 92,
+  TFL_SQUARED_DIFFERENCE = 99,
   TFL_QUANTIZE = 114,
   TFL_SELECT_V2 = 123,
-  TFL_BATCH_MATMUL = 126
+  TFL_BATCH_MATMUL = 126,
+  TFL_GELU = 150
 };
 enum { TFL_ACTIVATIONS = 4 }; /* those that clamp: none, RELU, RELU_N1_TO_1 and RELU6, from 0 on */
-enum { TFL_CONSTANT = 1 };    /* an allocation type */
+enum { TFL_RELU_ACTIVATION = 1 };
+enum { TFL_CONSTANT = 1, TFL_IN_ARENA = 2 }; /* allocation types */
+enum { TFL_AFFINE = 1 };                     /* a quantization type */
 enum { TFL_ALLOW_DYNAMIC_TENSORS = 1 };
 
 typedef struct tfl_context tfl_context;
@@ -51,6 +61,18 @@ typedef struct tfl_ints {
   int size;
   int data[];
 } tfl_ints;
+
+typedef struct tfl_floats {
+  int size;
+  float data[];
+} tfl_floats;
+
+/* Each array has one entry, or one for each position along the axis. */
+typedef struct tfl_affine_quantization {
+  tfl_floats *scales;
+  tfl_ints *zero_points;
+  int32_t axis;
+} tfl_affine_quantization;
 
 typedef struct tfl_tensor {
   int type;
@@ -75,12 +97,20 @@ typedef struct tfl_tensor {
 typedef struct tfl_node {
   tfl_ints *inputs, *outputs, *intermediates, *temporaries;
   void *user_data;
-  void *builtin_data; /* SOFTMAX: a float, beta. ADD, SUB, MUL, DIV: an int, the activation */
+  /* SOFTMAX: a float, beta. ADD, SUB, MUL, DIV: an int, the activation. GELU: a bool, whether it is
+   * approximate. MEAN, SUM: a bool, whether they keep their axes. */
+  void *builtin_data;
 } tfl_node;
 
 typedef struct tfl_matmul_options {
   bool adjoint_left, adjoint_right;
 } tfl_matmul_options;
+
+/* Only its first fields. */
+typedef struct tfl_fully_connected_options {
+  int activation, weights_format;
+  bool keeps_axes;
+} tfl_fully_connected_options;
 
 typedef struct tfl_reshape_options {
   int shape[8], rank;
@@ -122,7 +152,7 @@ struct tfl_context {
   void *impl;
   tfl_status (*resize_tensor)(tfl_context *context, tfl_tensor *tensor, tfl_ints *given_dims);
   void (*report_error)(tfl_context *context, const char *format, ...);
-  void *add_tensors;
+  tfl_status (*add_tensors)(tfl_context *context, int count, int *first_index);
   /* Works in the delegate's prepare and a kernel's init, but not later. */
   tfl_status (*get_node)(tfl_context *context, int index, tfl_node **node,
                          tfl_registration **registration);
