@@ -35,7 +35,7 @@ def load(
 
     Each layer goes to the first of `backends` that takes it; the default is the cpu backend alone. An ONNX
     model that is no head of ours runs in ONNX Runtime with our operators, unless `optimize` is false.
-    With `int8` its linear layers and attention may compute in 8 bits; a head has none, and loads as it is.
+    With `int8` a file's linear layers and attention may compute in 8 bits; a head has none, and loads as it is.
     `inputs` and `outputs` cut a head out of an ONNX model, as in `import_onnx`. `optimize` and
     `profile` apply to networks and ONNX, and `mode` to TFLite. So does `signature`, the key of the one
     that the model's `inputs` and `outputs` are to describe.
@@ -43,7 +43,9 @@ def load(
     int8 = as_flag(int8, "int8")
     suffix = Path(source).suffix.lower() if isinstance(source, (str, os.PathLike)) else None
     if suffix != ".onnx":
-        _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None, int8=int8)
+        _refuse("an .onnx file", inputs=inputs is not None, outputs=outputs is not None)
+    if suffix not in (".onnx", ".tflite"):
+        _refuse("an .onnx or .tflite file", int8=int8)
     if int8 and not optimize:
         raise ArgumentError("int8 rewrites the model, which optimize=False forbids; leave one of them out")
     if suffix == ".tflite":
@@ -51,7 +53,7 @@ def load(
         skipped = _skipped_backends(backends, "a .tflite file")
         from .tflite.model import TfliteModel
 
-        return _noting(skipped, TfliteModel(source, mode=mode, threads=threads, signature=signature))
+        return _noting(skipped, TfliteModel(source, mode=mode, int8=int8, threads=threads, signature=signature))
 
     _refuse("a .tflite file", mode=mode != "accurate", signature=signature is not None)
     if suffix == ".onnx":

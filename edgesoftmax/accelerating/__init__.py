@@ -32,13 +32,11 @@ def accelerate(
 
     With `int8`, linear layers and attention may compute in 8 bits. `samples` is a dict of inputs, or a list of them.
     The result is then compared with the source and timed on `threads`, and the most harmful layers stay in float until
-    the relative error is within `max_error`.
+    the relative error is within `max_error`. For a .tflite model, the report warns instead.
     """
     check_paths(source, target)
     settings = as_settings(int8, samples, max_error, threads)
     if target is None:
-        if settings.int8:
-            raise ArgumentError("int8 applies only to an .onnx model; leave it out")
         from .tflite_file import report_on_file
 
         return report_on_file(source, settings)

@@ -13,9 +13,14 @@ from .settings import Settings
 
 
 def report_on_file(source: FileName, settings: Settings) -> Report:
-    report = report_on(source)
+    report = report_on(source, settings.int8)
     if not settings.samples:
         return report
-    before, after = (kind(source, threads=settings.threads) for kind in (InterpreterAlone, TfliteModel))
+    before, after = load_both(source, settings.int8, settings.threads)
     references = list(run_each(before, settings.samples))
     return replace(report, check=check(before, after, references, settings, is_timed=report.is_changed))
+
+
+def load_both(source: FileName, int8: bool, threads: int) -> tuple[TfliteModel, TfliteModel]:
+    """Without our delegate, and with it."""
+    return InterpreterAlone(source, threads=threads), TfliteModel(source, int8=int8, threads=threads)

@@ -43,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-error",
         type=float,
         metavar="ERROR",
-        help=f"with --int8, layers stay in float until the samples' relative error is within it (default: {MAX_ERROR})",
+        help="with --int8, layers stay in float until the samples' relative error is within it; "
+        f"a .tflite model gets a warning instead (default: {MAX_ERROR})",
     )
     add("--threads", type=int, default=1, help="for the timing (default: 1)")
     add("-v", "--verbose", action="store_true", help="list every output and every layer")
@@ -126,7 +127,7 @@ def _closing(args: argparse.Namespace, report: Report) -> Iterator[tuple[str, li
     reports = report.files or {args.source: report}
     unchecked = [name for name, each in reports.items() if each.is_changed and each.check is None]
     if unchecked and args.target is None:
-        yield _time_on_made_up_input(args.source, args.threads), []
+        yield _time_on_made_up_input(args.source, args.int8, args.threads), []
     if unchecked:
         models = _models(args)
         for name in unchecked if args.verbose else unchecked[:1]:
@@ -135,17 +136,17 @@ def _closing(args: argparse.Namespace, report: Report) -> Iterator[tuple[str, li
             yield heading, advice.making_a_sample(models[name].inputs, args.verbose)
     if args.target is None:
         if report.is_changed:
-            yield "Load it with:", advice.loading_with_the_delegate(args.source)
+            yield "Load it with:", advice.loading_with_the_delegate(args.source, args.int8)
     elif report.files:
         yield f"Wrote {args.target}. Load it with:", advice.loading_a_folder(args.target, list(report.files))
     elif not is_stream(Path(args.target)):
         yield f"Wrote {args.target}. Load it with:", advice.loading_a_file(args.target)
 
 
-def _time_on_made_up_input(source: str, threads: int) -> str:
-    from ..tflite.model import InterpreterAlone, TfliteModel
+def _time_on_made_up_input(source: str, int8: bool, threads: int) -> str:
+    from ..accelerating.tflite_file import load_both
 
-    before, after = (kind(source, threads=threads) for kind in (InterpreterAlone, TfliteModel))
+    before, after = load_both(source, int8, threads)
     times = time_on({name: _made_up(info) for name, info in before.inputs.items()}, before, after)
     return f"threads={threads}, made-up input: {times}"
 

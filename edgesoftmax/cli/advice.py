@@ -41,11 +41,12 @@ def loading_a_folder(target: str, models: Sequence[str]) -> list[str]:
     return [_OPTIONS[0], f"from optimum.onnxruntime import {kind}", *_OPTIONS[1:], loading]
 
 
-def loading_with_the_delegate(source: str) -> list[str]:
+def loading_with_the_delegate(source: str, int8: bool) -> list[str]:
+    options = ', {"int8": "true"}' if int8 else ""
     return [
         "import edgesoftmax",
         "from ai_edge_litert.interpreter import Interpreter, load_delegate",
-        "delegate = load_delegate(edgesoftmax.delegate_path())",
+        f"delegate = load_delegate(edgesoftmax.delegate_path(){options})",
         f"interpreter = Interpreter({source!r}, experimental_delegates=[delegate])",
     ]
 

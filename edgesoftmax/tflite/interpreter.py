@@ -16,6 +16,11 @@ _PACKAGES = ("ai_edge_litert", "tflite_runtime")
 _OLDEST_ON_32_BITS = (2, 13)  # before it, the delegate's arguments lie elsewhere: see replace_nodes.c
 
 
+class DelegateOptions(NamedTuple):
+    mode: str = "accurate"
+    int8: bool = False
+
+
 class InterpreterNode(NamedTuple):
     position: int
     operator: str
@@ -35,14 +40,14 @@ def describe_interpreter() -> str:
     return f"{name.replace('_', '-')} {getattr(importlib.import_module(name), '__version__', '(unknown version)')}"
 
 
-def new_interpreter(content: bytes, mode: str | None, threads: int = 1, **options: str) -> Any:
-    """An interpreter of the model with our delegate, unless `mode` is None. XNNPACK joins at the first allocation."""
+def new_interpreter(content: bytes, options: DelegateOptions | None, threads: int = 1, **others: str) -> Any:
+    """An interpreter of the model with our delegate, if there are `options`. XNNPACK joins when it allocates."""
     tflite = import_interpreter()
     _refuse_unusable_version()
-    if mode is None:
+    if options is None:
         return tflite.Interpreter(model_content=content, num_threads=threads)
     try:
-        delegate = tflite.load_delegate(delegate_path(), {"mode": mode, **options})
+        delegate = tflite.load_delegate(delegate_path(), {**options._asdict(), **others})
     except (ValueError, OSError) as error:
         raise BackendError(f"the delegate did not load: {' '.join(str(error).split())}") from error
     return tflite.Interpreter(model_content=content, experimental_delegates=[delegate], num_threads=threads)

@@ -15,7 +15,7 @@ from ..descriptors.softmax import MODES
 from ..models.inputs import as_input, name_inputs
 from ..support.forks import Lock
 from .entry_points import EntryPoint, choose_by_names, find_signature, read_entry_points
-from .interpreter import describe_interpreter
+from .interpreter import DelegateOptions, describe_interpreter
 from .model_file import ModelFile, check_size, parse_model_file, read_model_file
 from .placement import describe_placement
 from .session import Ends, Session
@@ -24,20 +24,29 @@ from .session import Ends, Session
 class TfliteModel:
     """A `Model` whose attention, SOFTMAX and LOG_SOFTMAX run on our kernels, and all others on the interpreter's.
 
+    With `int8`, so do its float FULLY_CONNECTED and its norms.
     Each run starts with the model's variable tensors, such as an LSTM's state, reset.
     Runs from several threads take turns. A copy or a pickle holds the file's bytes, and loads them anew.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], *, mode: str = "accurate", threads: int = 1, signature: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        mode: str = "accurate",
+        int8: bool = False,
+        threads: int = 1,
+        signature: str | None = None,
     ) -> None:
         if mode not in MODES:
             raise ArgumentError(f"mode {mode!r} is unknown; use one of {', '.join(MODES)}")
+        if int8 and mode == "tflite":
+            raise ArgumentError('int8 changes the results that mode="tflite" keeps; leave one of them out')
         threads = as_threads(threads)
-        self._load(read_model_file(path), os.fspath(path), mode, threads, signature)
+        self._load(read_model_file(path), os.fspath(path), DelegateOptions(mode, int8), threads, signature)
 
     def __getstate__(self) -> tuple[Any, ...]:
-        return self._file.content, self._path, self._mode, self._threads, self._default.signature
+        return self._file.content, self._path, self._options, self._threads, self._default.signature
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         content, path, *settings = state
@@ -71,20 +80,21 @@ class TfliteModel:
         return {name: label(results[name], quantization_of(info)) for name, info in ends.outputs.items()}
 
     def explain(self) -> str:
-        lines = [f"{self._path} on {describe_interpreter()}, mode={self._mode}, threads={self._threads}"]
+        int8 = ", int8=True" if self._options.int8 else ""
+        lines = [f"{self._path} on {describe_interpreter()}, mode={self._options.mode}{int8}, threads={self._threads}"]
         lines += [f"input {name!r}: {info}" for name, info in self.inputs.items()]
         lines += [f"output {name!r}: {info}" for name, info in self.outputs.items()]
         lines += [
             f"signature {entry.signature!r}, subgraph {entry.subgraph}: {list(entry.inputs)} to {list(entry.outputs)}"
             for entry in self._entries[1:]
         ]
-        return "\n".join(lines + describe_placement(self._file, self._session.main_graph, self._mode))
+        return "\n".join(lines + describe_placement(self._file, self._session.main_graph, self._options))
 
     def profile(self) -> NoReturn:
         raise ArgumentError("a .tflite model keeps no times; profile applies to networks and .onnx files")
 
-    def _load(self, file: ModelFile, path: str, mode: str, threads: int, signature: str | None) -> None:
-        self._file, self._path, self._mode, self._threads = file, path, mode, threads
+    def _load(self, file: ModelFile, path: str, options: DelegateOptions, threads: int, signature: str | None) -> None:
+        self._file, self._path, self._options, self._threads = file, path, options, threads
         self._entries = read_entry_points(file.model)
         self._default = find_signature(self._entries, signature)
         self._ends: dict[str | None, Ends] = {}
@@ -110,7 +120,7 @@ class TfliteModel:
         return self._session
 
     def _new_session(self) -> Session:
-        return Session(self._file, self._mode, self._threads)
+        return Session(self._file, self._options, self._threads)
 
 
 class InterpreterAlone(TfliteModel):

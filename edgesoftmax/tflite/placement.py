@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .builder import LOG_SOFTMAX, SOFTMAX
-from .decisions import Decision, find_decisions
+from .decisions import Decision, find_decisions, layer_outcomes
 from .flatbuffer import Table
-from .interpreter import InterpreterNode
+from .interpreter import DelegateOptions, InterpreterNode
 from .model_file import TYPE_NAMES, ModelFile, builtin_codes, composites_of
 
 _OUR_OPERATORS = {SOFTMAX.code: "SOFTMAX", LOG_SOFTMAX.code: "LOG_SOFTMAX"}
@@ -22,9 +22,9 @@ class MainGraph(NamedTuple):
     added_by_xnnpack: list[InterpreterNode]
 
 
-def describe_placement(file: ModelFile, main: MainGraph, mode: str) -> list[str]:
-    """A line for each softmax of every subgraph, one for each chain, and one for the rest of the main graph."""
-    graph, decisions = file.model["subgraphs"][0], find_decisions(file, mode)
+def describe_placement(file: ModelFile, main: MainGraph, options: DelegateOptions) -> list[str]:
+    """A line for each softmax of every subgraph, each chain, each kind of layer, and the rest."""
+    graph, decisions = file.model["subgraphs"][0], find_decisions(file, options)
     originals = main.with_our_delegate[: len(graph["operators"])]
     used = _leading_to(graph["outputs"], originals)
 
@@ -42,6 +42,8 @@ def describe_placement(file: ModelFile, main: MainGraph, mode: str) -> list[str]
     lines += in_subgraphs
     if not lines:
         lines.append("the model has no SOFTMAX or LOG_SOFTMAX")
+    layers = Counter((verb, outcome.detail) for verb, outcome in layer_outcomes(file.model, decisions))
+    lines += [f"{verb} {count} × {detail}" for (verb, detail), count in layers.items()]
     fused = {position for (subgraph, _), each in decisions.items() if not subgraph for position in each.fused}
     originals = [node for node in originals if node.position not in fused]
     others = Counter(node.operator for node in originals if node.operator not in _OUR_OPERATORS.values())
@@ -63,7 +65,7 @@ def _describe_subgraphs(
             if code not in _OUR_OPERATORS:
                 continue
             start = f"{place} node {position} {_OUR_OPERATORS[code]}"
-            decision = decisions.get((index, position), Decision("it was not offered"))
+            decision = decisions.get((index, position), Decision(_OUR_OPERATORS[code], "it was not offered"))
             if callers and all(not caller.subgraph and caller.position in in_xnnpack for caller in callers):
                 yield f"{start}: the interpreter, whose XNNPACK runs the whole composite"
                 continue

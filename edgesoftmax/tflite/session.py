@@ -14,7 +14,7 @@ from ..core.tensor_info import TensorInfo
 from ..support.forks import leak_if_forked
 from .entry_points import EntryPoint
 from .flatbuffer import Table
-from .interpreter import list_nodes, new_interpreter
+from .interpreter import DelegateOptions, list_nodes, new_interpreter
 from .model_file import ModelFile, builtin_codes
 from .placement import MainGraph
 from .tensors import Details, info_of
@@ -33,8 +33,8 @@ class Session:
     It calls the interpreter's native object, since the public methods reach only the main graph.
     """
 
-    def __init__(self, file: ModelFile, mode: str | None, threads: int) -> None:
-        self._interpreter = new_interpreter(file.content, mode, threads)
+    def __init__(self, file: ModelFile, options: DelegateOptions | None, threads: int) -> None:
+        self._interpreter = new_interpreter(file.content, options, threads)
         self._threads, self._process = threads, os.getpid()
         weakref.finalize(self, leak_if_forked, self._interpreter, self._process)
         self._in_use = False

@@ -2,6 +2,7 @@
  * their memory. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "delegate.h"
 #include "fusion.h"
@@ -10,12 +11,24 @@
  * gains. */
 #define MANY_KEYS 128
 
+/* A chain costs about 3 microseconds beyond its arithmetic.
+ * It gains about a tenth on XNNPACK's floats, and more on the interpreter's integers. So it needs
+ * this much work, in multiplications. The softmax counts as some for each score, and the
+ * interpreter takes about as long for one query as for a tile of them. */
+#define LEAST_FLOAT_WORK 1e6
+#define LEAST_INTEGER_WORK 2.5e5
+#define SOFTMAX_WORK 40
+#define TILE_QUERIES 16
+
+/* Below this depth, reading a float bias for each score costs more than fusing gains. */
+#define LEAST_DEPTH_FOR_FULL_BIAS 64
+
 _Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have more nodes");
 
 typedef struct attention {
   es_fusion fusion;
   int32_t threads;
-  bool int8;
+  bool has_integers, int8;
   es_plans plans, excluding_plans; /* with the chain's rules, and without */
   es_joined joined;                /* these two last until the shapes change */
   es_exclusion exclusion;
@@ -77,21 +90,53 @@ static bool is_transposed(const es_path *path, bool swaps) {
   return from_end != 1;
 }
 
-/* Whether attention takes the chain's types and present shapes and, if it `must_gain`, should. */
-static const char *check(attention *a, const tfl_context *context, bool must_gain) {
-  const es_fusion *fusion = &a->fusion;
-  es_layout l;
-  es_chain chain = {0};
-  const char *failure = try_plan(a, context, &l, &chain);
-  es_chain_release(&chain);
-  if (failure || !must_gain) return failure;
-  const bool is_short = !fusion->queries_vary && es_size_from_end(l.scores, 2) <= ES_FEW_QUERIES &&
-                        (fusion->keys_vary || es_size_from_end(l.scores, 1) >= MANY_KEYS);
+static bool must_copy_cache(const es_fusion *fusion, const es_layout *l, const es_chain *chain) {
+  const bool is_short = !fusion->queries_vary && es_size_from_end(l->scores, 2) <= ES_FEW_QUERIES &&
+                        (fusion->keys_vary || es_size_from_end(l->scores, 1) >= MANY_KEYS);
   for (size_t i = ES_K; is_short && i <= ES_V; i++)
-    if (chain.operands[i].info.type == ES_FLOAT32 &&
+    if (chain->operands[i].info.type == ES_FLOAT32 &&
         is_transposed(&fusion->paths[i], fusion->swaps[i]))
-      return "its keys or values are stored transposed, and it has too few queries to pay for a "
-             "copy";
+      return true;
+  return false;
+}
+
+static bool is_small(const attention *a, const es_layout *l) {
+  const double queries = fmax((double)es_size_from_end(l->scores, 2), TILE_QUERIES),
+               scores = (double)es_product(l->scores, l->scores->rank - 2) * queries *
+                        (double)es_size_from_end(l->scores, 1),
+               depths = (double)(es_size_from_end(&l->factors[ES_Q], 1) +
+                                 es_size_from_end(&l->product, 1));
+  return !a->fusion.queries_vary && !a->fusion.keys_vary &&
+         scores * (depths + SOFTMAX_WORK) <
+             (a->has_integers ? LEAST_INTEGER_WORK : LEAST_FLOAT_WORK);
+}
+
+/* One that differs for each head and query, as a relative position's does. It is no mask, so no
+ * block can be skipped. */
+static bool has_full_bias(const es_graph *graph, const es_path *scores) {
+  for (const es_step *step = scores->steps; step < scores->steps + scores->size; step++) {
+    es_shape shape;
+    if (step->kind == ES_ADD && es_shape_of(es_tensor_at(graph, step->tensor), &shape) &&
+        es_size_from_end(&shape, 2) > ES_FEW_QUERIES && es_size_from_end(&shape, 3) > 1)
+      return true;
+  }
+  return false;
+}
+
+/* Why the model would be quicker without it, or NULL. */
+static const char *find_loss(const attention *a, const es_graph *graph, const es_layout *l,
+                             const es_chain *chain) {
+  const es_fusion *fusion = &a->fusion;
+  if (must_copy_cache(fusion, l, chain))
+    return "its keys or values are stored transposed, and it has too few queries to pay for a "
+           "copy";
+  /* Between our own layers, it is leaving the chain that would cut a partition. */
+  if (a->int8 && es_producer(graph, fusion->paths[ES_Q].tensor)->is_claimed) return NULL;
+  if (is_small(a, l)) return "it is too small to pay for cutting XNNPACK's partition";
+  if (!a->has_integers && !strstr(es_kernel_name(chain->borrowed.plan), "rounded") &&
+      es_size_from_end(&l->factors[ES_Q], 1) < LEAST_DEPTH_FOR_FULL_BIAS &&
+      has_full_bias(graph, &fusion->paths[ES_SCORES]))
+    return "each head has a bias for each score, and too little depth to pay for reading that";
   return NULL;
 }
 
@@ -104,11 +149,17 @@ static const char *claim(const es_graph *graph, const es_options *options, es_me
   if (obstacle) return is_near ? obstacle : ES_NO_MATCH;
   list_members(&a->fusion, members);
   if (!options->fuse) return "the option fuse is off";
-  if (options->mode == ES_MODE_TFLITE && has_integers(graph, &a->fusion, members))
+  a->has_integers = has_integers(graph, &a->fusion, members);
+  if (options->mode == ES_MODE_TFLITE && a->has_integers)
     return "mode=tflite keeps the integers of every node";
   a->threads = es_thread_count(graph->context, options);
-  a->int8 = options->int8 && !has_integers(graph, &a->fusion, members);
-  return check(a, graph->context, !options->all_nodes);
+  a->int8 = options->int8 && !a->has_integers;
+  es_layout l;
+  es_chain chain = {0};
+  obstacle = try_plan(a, graph->context, &l, &chain);
+  if (!obstacle && !options->all_nodes) obstacle = find_loss(a, graph, &l, &chain);
+  es_chain_release(&chain);
+  return obstacle;
 }
 
 static void forget_addends(attention *a) {

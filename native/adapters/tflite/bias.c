@@ -18,7 +18,6 @@ static void add_to_row(const es_strided *addend, const char *items, float sign, 
       bias[j] += sign * es_decode(&addend->info, items + (ptrdiff_t)j * stride);
 }
 
-/* The loops have no branches, so that compilers turn them into vectors. */
 static void fill_row(const es_step *step, const char *restrict conditions, bool has_one,
                      size_t keys, float *restrict bias, char *restrict mask) {
   const float number = (float)step->number;

@@ -109,7 +109,6 @@ static bool take_next(const es_graph *graph, es_found_layer *l) {
   return true;
 }
 
-/* Shapes behind a node whose result has a size of its own choosing are not known before a run. */
 static bool fits(const es_graph *graph, const es_found_layer *l) {
   es_shape result, sum;
   return !es_lay_out_layer(l, graph->context, &result, &sum);

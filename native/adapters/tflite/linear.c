@@ -27,7 +27,7 @@ typedef struct linear {
   layer layers[MOST_LAYERS];
 } linear;
 
-enum { INPUT, OUTPUT, BIAS, RESIDUAL, MOST_OPERANDS = RESIDUAL + 2 };
+enum { INPUT, OUTPUT, BIAS, RESIDUAL, WEIGHTS, MOST_OPERANDS };
 
 static size_t list_operands(const layer *l, const tfl_context *context, es_operand *operands) {
   const tfl_tensor *tensors = context->tensors;
