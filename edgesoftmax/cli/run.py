@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--beta", type=float, help="multiplies the logits (default: 1)")
     add("--dtype", choices=STORAGE_NAMES, metavar="TYPE", help="of the result (default: the input's)")
     add("--backend", help="one of those that `edgesoftmax info` lists (default: cpu)")
-    add("--int8", action="store_true", help="let an .onnx model's linear layers and attention compute in 8 bits")
+    add("--int8", action="store_true", help="let a model's linear layers and attention compute in 8 bits")
     add("--threads", type=int, default=1, help="(default: 1)")
 
     add = parser.add_argument_group("the result").add_argument
@@ -77,7 +77,7 @@ def _run_operation(args: argparse.Namespace) -> None:
     if args.cut_inputs or args.cut_outputs:
         raise ArgumentError(f"--from and --until cut an .onnx model, which {args.source} is not")
     if args.int8:
-        raise ArgumentError("--int8 applies only to an .onnx model; for a result in int8, give --dtype int8")
+        raise ArgumentError("--int8 applies only to a model; for a result in int8, give --dtype int8")
     if len(args.output) > 1:
         raise ArgumentError("an operation has one result; give -o once")
     if op == "logsumexp":

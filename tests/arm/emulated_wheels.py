@@ -51,6 +51,7 @@ SUITES = [
     Suite(["layers/test_linear_kernels.py"], [*CORES, N2], "not reference", "not reference"),
     Suite(["layers/test_norms.py"], [A53, A7], "not reference", "not reference"),
     Suite(["tflite/test_delegate.py", "tflite/test_attention.py"], [A7], SHORT_DELEGATE, SHORT_DELEGATE),
+    Suite(["tflite/test_int8.py", "tflite/test_keras.py"], [A53, A7], "whole_block or resized", "not converted"),
 ]
 
 

@@ -25,6 +25,7 @@ from tests.onnxruntime.test_proof import stack
 from tests.support.contract import assert_contract
 from tests.tflite import files
 from tests.tflite.chains import block
+from tests.tflite.layers import error, transformer
 
 
 @pytest.fixture(autouse=True)
@@ -78,17 +79,30 @@ def test_a_bad_sample_or_target_writes_nothing(terminal, expected):
 def test_a_tflite_model_is_only_reported_and_timed(terminal, dtype):
     m, y = block(dtype)
     Path("model.tflite").write_bytes(m.serialize(y))
-    np.save("x.npy", np.ones((1, 20, 16), "f"))
+    np.save("x.npy", np.ones((1, 128, 16), "f"))
     printed = terminal.succeeds("accelerate model.tflite --verbose")
     assert "fused node 9: one attention runs nodes 1, 2" in printed and "made-up input" in printed
     assert "with an error of" in terminal.succeeds("accelerate model.tflite -i x.npy")
     assert "no rewriting" in terminal.refuses("accelerate model.tflite fast.tflite")
 
 
+def test_int8_for_a_tflite_model_reports_its_layers_and_warns_over_the_limit(terminal):
+    m, y = transformer()
+    Path("model.tflite").write_bytes(content := m.serialize(y))
+    np.save("x.npy", m.feeds[0])
+    printed = terminal.succeeds("accelerate model.tflite --int8 -i x.npy")
+    assert "6 × linear layer, in 8 bits" in printed and "2 × norm" in printed and "WARNING" not in printed
+    assert 'delegate_path(), {"int8": "true"})' in printed
+    assert "over the limit of 0.001" in terminal.succeeds("accelerate model.tflite --int8 -i x.npy --max-error 0.001")
+    assert "linear layer" not in terminal.succeeds("accelerate model.tflite")
+    terminal.succeeds("run model.tflite x.npy --int8 -o y.npy")
+    assert 0.001 < error(np.load("y.npy"), y.value) < 0.05 and Path("model.tflite").read_bytes() == content
+
+
 def test_a_sample_in_the_place_of_the_target_gets_the_right_command(terminal, expected):
     m, y = block("float32")
     Path("model.tflite").write_bytes(m.serialize(y))
-    np.save("my x.npy", np.ones((1, 20, 16), "f"))
+    np.save("my x.npy", np.ones((1, 128, 16), "f"))
     for model, sample in ("model.onnx", "sample.npz"), ("model.tflite", "my x.npy"):
         content = Path(sample).read_bytes()
         advice = terminal.refuses(f"accelerate {model} {shlex.quote(sample)}").partition("run: edgesoftmax ")[2]
@@ -190,7 +204,6 @@ def test_int8_and_its_limit(terminal):
     np.testing.assert_array_equal(np.load("y.npy"), run("fast.onnx", feeds)[0])
     assert "needs samples" in terminal.refuses("accelerate model.onnx fast.onnx --int8 --max-error 0.05")
     assert "--dtype int8" in terminal.refuses("run x.npy --int8")
-    assert "only to an .onnx" in terminal.refuses("accelerate model.tflite --int8")
 
 
 def test_a_folder_ends_with_the_lines_for_optimum(terminal, expected):

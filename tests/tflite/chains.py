@@ -173,8 +173,8 @@ def random_chain(seed, dtype, clips=False, infinities=False):
     return m, m.reshape(y, [-1]) if pick(0, 1) else y
 
 
-def block(dtype="float32", tokens=20):
-    """As litert-torch writes it, with a projection before and after."""
+def block(dtype="float32", tokens=128):
+    """As litert-torch writes it, with a projection before and after. It is large enough to be fused."""
     random, m = np.random.default_rng(0), Model(dtype)
     x = m.input(random.normal(size=(1, tokens, 16)))
 

@@ -3,6 +3,7 @@ import json
 import pytest
 
 import edgesoftmax as es
+from edgesoftmax.tflite.interpreter import list_nodes
 from tests.tflite.support import interpreter, invoke
 
 
@@ -34,5 +35,22 @@ def decided(tmp_path):
             words += [f"not fused: {each['not_fused']}"] * bool(each["not_fused"])
             words.append(f"declined: {each['declined']}" if each["declined"] else "taken")
         return results, " / ".join(words)
+
+    return run
+
+
+@pytest.fixture
+def in_8_bits(tmp_path):
+    """Runs a model with the option int8. Returns its outputs, the nodes that we left, and the reasons given."""
+
+    def run(m, *outputs, **options):
+        path, content = tmp_path / "decisions", m.serialize(*outputs)
+        path.write_text("")
+        loaded = interpreter(content, {"int8": True, "all_nodes": True, "decisions": str(path), **options})
+        decisions = list(map(json.loads, path.read_text().splitlines()))
+        taken = {node for each in decisions for node in each["fused"]}
+        left = [node.operator for node in list_nodes(loaded) if node.position not in taken]
+        reasons = " / ".join(each["declined"] for each in decisions if each["declined"])
+        return invoke(loaded, *m.feeds), [name for name in left if name != "DELEGATE"], reasons
 
     return run

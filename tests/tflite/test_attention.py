@@ -134,7 +134,7 @@ def test_values_that_are_computed_between_the_products_do_not_cut_the_chain(deci
     scores = m.matmul(q, k, (False, True))  # this chain's values wait for the first, and for the interpreter
     y = m.matmul(m.softmax(scores), m.node(TANH, [first], np.tanh(first.value)))
     z = m.softmax(m.matmul(m.softmax(m.matmul(y, k, (False, True))), v))  # and these share a partition
-    (result,), decisions = decided(m, z)
+    (result,), decisions = decided(m, z, all_nodes=True)
     assert decisions.count("fused: nodes") == 3 and decisions.endswith("taken")
     np.testing.assert_allclose(result, z.value, atol=2e-6)
 
@@ -152,7 +152,7 @@ def _many_chains(count):
 def test_many_chains_in_one_partition(decided):
     m, outputs = _many_chains(41)
     with counting(run=41, taken=41):
-        results, decisions = decided(m, *outputs)
+        results, decisions = decided(m, *outputs, all_nodes=True)
     assert decisions.count("fused: nodes") == 41
     np.testing.assert_allclose(results, [output.value for output in outputs], atol=2e-5)
 
@@ -161,7 +161,8 @@ def test_an_interpreter_that_may_not_reorder_nodes_leaves_each_scattered_chain(c
     if "experimental_disable_delegate_clustering" not in inspect.signature(import_interpreter().Interpreter).parameters:
         skip_unavailable("an interpreter that can be told not to reorder nodes")
     m, outputs = _many_chains(3)
-    loaded = interpreter(m.serialize(*outputs), {"verbose": 1}, experimental_disable_delegate_clustering=True)
+    options = {"verbose": 1, "all_nodes": 1}
+    loaded = interpreter(m.serialize(*outputs), options, experimental_disable_delegate_clustering=True)
     np.testing.assert_allclose(invoke(loaded, *m.feeds), [output.value for output in outputs], atol=2e-5)
     assert capfd.readouterr().err.count("would not keep its nodes together") == 3
 
@@ -171,7 +172,7 @@ def test_an_operand_that_is_also_an_output_is_still_written(decided):
     q, k, v = (m.transpose(m.input(normal(30, 2, 8, seed=seed)), [1, 0, 2]) for seed in range(3))
     product = m.matmul(m.softmax(m.matmul(q, k, (False, True))), v)
     outputs = k, product, m.transpose(product, [1, 0, 2])
-    results, decisions = decided(m, *outputs)
+    results, decisions = decided(m, *outputs, all_nodes=True)
     assert decisions == "fused: nodes 0 2 3 4 5 / taken"
     for result, output in zip(results, outputs):
         np.testing.assert_allclose(result, output.value, atol=2e-6)
@@ -183,7 +184,7 @@ def test_a_row_that_is_filled_with_a_finite_constant_stays_uniform(fill, decided
     q, k, v = (m.input(normal(2, 70, 8, seed=seed) * 3) for seed in range(3))
     scores = m.select(m.input(np.tri(70, 70, -1, bool)), m.matmul(q, k, (False, True)), m.constant(fill))
     y = m.matmul(m.softmax(scores), v)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     np.testing.assert_allclose(result, y.value, atol=2e-4)
 
@@ -268,10 +269,30 @@ def test_sizes_that_the_model_lets_vary_are_not_judged_by_their_placeholders(que
     assert reason in capfd.readouterr().err
 
 
+@pytest.mark.parametrize(
+    "dtype, tokens, depth, bias, reason",
+    [
+        ("float32", 20, 32, None, "not fused: it is too small"),
+        ("float32", 64, 32, None, "fused"),
+        ("int8", 8, 32, None, "not fused: it is too small"),
+        ("int8", 32, 32, None, "fused"),
+        ("float32", 64, 32, (4, 64, 64), "not fused: each head has a bias"),
+        ("float32", 64, 32, (1, 64, 64), "fused"),
+        ("float32", 64, 64, (4, 64, 64), "fused"),
+    ],
+)
+def test_a_chain_that_would_not_gain_is_left(dtype, tokens, depth, bias, reason, decided):
+    m = Model(dtype)
+    q, k, v = (m.input(normal(4, tokens, depth, seed=seed)) for seed in range(3))
+    scores = m.matmul(q, k, (False, True))
+    y = m.matmul(m.softmax(m.arithmetic("add", scores, m.constant(normal(*bias))) if bias else scores), v)
+    assert decided(m, y)[1].startswith(reason)
+
+
 def test_a_size_that_breaks_a_fused_chain_is_an_error_with_the_remedy():
     m = Model()
     q, k, v = (m.input(normal(4, 8, seed=seed)) for seed in range(3))
-    loaded = interpreter(m.serialize(m.matmul(m.softmax(m.matmul(q, k, (False, True))), v)), {})
+    loaded = interpreter(m.serialize(m.matmul(m.softmax(m.matmul(q, k, (False, True))), v)), {"all_nodes": 1})
     loaded.resize_tensor_input(k.index, (5, 8))
     with pytest.raises(RuntimeError, match=r"do not fit each other.*fuse=false"):
         loaded.allocate_tensors()
@@ -298,6 +319,6 @@ def test_float16_constants_reach_a_chain_through_dequantize(decided):
     q, k, v = (m.input(normal(20, 8, seed=seed)) for seed in range(3))
     index = m.graph.node(builder.DEQUANTIZE, [m.graph.constant(np.float16(0.25))], es.TensorInfo((), "float32"))
     y = m.matmul(m.softmax(m.arithmetic("mul", m.matmul(q, k, (False, True)), q._replace(index=index, value=0.25))), v)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     np.testing.assert_allclose(result, y.value, atol=2e-6)

@@ -45,7 +45,7 @@ CLIPS = {
 @pytest.mark.parametrize("place", CLIPS)
 def test_a_narrow_range_gives_the_interpreters_result(place, queries, decided):
     m, y = attend("int8", CLIPS[place], queries=queries)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     assert_exact(result, m, y)
     assert abs(result.astype(int) - alone(m, y)).max() <= 5  # what its rounding of scores and weights comes to
@@ -57,7 +57,7 @@ def test_the_largest_weight_saturates(queries, decided):
         return m.requantize(w, (0.55 / 255, -128))
 
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k), narrow, beta=2.0, queries=queries)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     assert_exact(result, m, y)
     assert abs(result.astype(int) - alone(m, y)).max() <= 8
@@ -65,11 +65,11 @@ def test_the_largest_weight_saturates(queries, decided):
 
 def test_weights_that_saturate_below_a_half_are_left(decided):
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k), lambda m, w: m.requantize(w, (1 / 1024, -128)))
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions == "not fused: its weights saturate below 0.5 / taken"
     assert abs(result.astype(int) - alone(m, y)).max() <= 2
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k), lambda m, w: m.requantize(w, ONE))
-    assert decided(m, y)[1].startswith("fused")
+    assert decided(m, y, all_nodes=True)[1].startswith("fused")
 
 
 def test_a_select_between_two_quantizations_is_left(decided):
@@ -77,7 +77,7 @@ def test_a_select_between_two_quantizations_is_left(decided):
         return m.select(m.input(normal(12) > 0), m.matmul(q, k, steps=ONE), m.constant(-30.0))
 
     m, y = attend("int8", scores)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert "different scales" in decisions and abs(result.astype(int) - alone(m, y)).max() <= 2
 
 
@@ -88,14 +88,14 @@ def test_a_range_that_a_mask_has_stretched_is_kept(hidden, decided):
     mask = m.input(np.where(keep, 0, hidden))
     scores = m.arithmetic("add", products, mask, steps=(-hidden / 255, 127))
     y = m.matmul(m.softmax(scores), m.input(normal(2, 12, 8)))
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     assert_exact(result, m, y)
 
 
 def test_a_relu_in_a_coarse_range_stays_at_zero(decided):
     m, y = attend("int8", lambda m, q, k: m.matmul(q, k, steps=(4.0, -128)))
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     assert_exact(result, m, y)
 
@@ -110,7 +110,7 @@ FILLS = {
 @pytest.mark.parametrize("fill", FILLS)
 def test_the_softmaxs_beta_does_not_make_a_finite_mask_overflow(fill, decided):
     m, y = attend("float32", lambda m, q, k: FILLS[fill](m, m.matmul(q, k)), beta=2.0)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     v = m.feeds[-1]
     assert decisions.startswith("fused")
     np.testing.assert_allclose(result[:, 0], v[:, -1] if fill == "unequal" else v.mean(1), atol=1e-5)
@@ -119,7 +119,7 @@ def test_the_softmaxs_beta_does_not_make_a_finite_mask_overflow(fill, decided):
 
 def test_a_negative_beta(decided):
     m, y = attend("float32", lambda m, q, k: _add(m, m.matmul(q, k), activation=3), beta=-0.5)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused")
     np.testing.assert_allclose(result, alone(m, y), atol=1e-5)
 
@@ -132,7 +132,7 @@ def test_quantized_weights_are_never_nan(decided):
 
     bias = np.where(np.tri(30, 12, -1), 0, -np.inf)
     m, y = attend("float32", lambda m, q, k: m.arithmetic("add", m.matmul(q, k), m.input(bias)), pair)
-    (result,), decisions = decided(m, y)
+    (result,), decisions = decided(m, y, all_nodes=True)
     assert decisions.startswith("fused") and np.isfinite(alone(m, y)).all() and not result[:, 0].any()
     assert_exact(result, m, y)
 

@@ -11,6 +11,8 @@
 #define LEAST_WEIGHTS 16384
 #define LEAST_INPUTS 32
 #define LEAST_OUTPUTS 64
+/* For one row, XNNPACK is as quick as we are with weights that are bytes already. */
+#define LEAST_BYTES_FOR_ONE_ROW 131072
 
 _Static_assert(MOST_LAYERS *(ES_MAX_LAYER_STEPS + 2) <= ES_MAX_MEMBERS, "it may have more nodes");
 
@@ -46,12 +48,21 @@ static void release_layer(layer *l) {
   *l = (layer){0};
 }
 
+static bool is_small(const es_graph *graph, const es_found_layer *f) {
+  const tfl_tensor *x = es_tensor_at(graph, f->x);
+  const size_t weights = f->inputs * f->outputs;
+  if (f->inputs < LEAST_INPUTS || f->outputs < LEAST_OUTPUTS || weights < LEAST_WEIGHTS)
+    return true;
+  const bool has_one_row = x->bytes == f->inputs * sizeof(float) &&
+                           !(x->dims->size > 2 && es_may_vary(x, x->dims->size - 2));
+  return has_one_row && es_holds_steps(es_tensor_at(graph, f->matrix)) &&
+         weights < LEAST_BYTES_FOR_ONE_ROW && !es_producer(graph, f->x)->is_claimed;
+}
+
 static const char *plan_layer(const es_graph *graph, const es_options *options, layer *l) {
   const tfl_context *context = graph->context;
   const es_found_layer *f = &l->found;
-  if (!options->all_nodes && (f->inputs < LEAST_INPUTS || f->outputs < LEAST_OUTPUTS ||
-                              f->inputs * f->outputs < LEAST_WEIGHTS))
-    return "it is too small to gain";
+  if (!options->all_nodes && is_small(graph, f)) return "it is too small to gain";
   const char *failure = es_pack_constant(context, f->matrix, f->factors, graph->store, &l->packed);
   if (failure) return failure;
   if (!(l->bias = calloc(f->outputs, sizeof *l->bias))) return es_failure(ES_ERROR_MEMORY);
