@@ -173,6 +173,16 @@ def test_a_whole_block_is_one_partition_at_any_size_and_on_any_threads(form):
         assert error(result, invoke(alone, x)[0]) < 0.03 and error(result, invoke(threaded, x)[0]) < 0.005
 
 
+def test_resizing_adds_no_tensors():
+    m = Layers()
+    y = m.add(m.apply("tanh", m.dense(m.dense(m.input(m.normal(1, 32)), 32), 32)), 1.0)
+    loaded, counts = interpreter(m.serialize(y), INT8), set()
+    for rows in range(2, 6):
+        invoke(loaded, np.ones((rows, 32), "f"))
+        counts.add(len(loaded.get_tensor_details()))
+    assert len(counts) == 1
+
+
 def test_attention_is_rounded_only_with_the_option(decided):
     m = Layers()
     q, k, v = (m.input(m.normal(2, 200, 64)) for _ in range(3))

@@ -125,10 +125,11 @@ void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count);
 
 typedef struct es_inner_tensor es_inner_tensor;
 
-/* Start it as zeros, and free its list. */
+/* Start it as zeros. */
 typedef struct es_inner_tensors {
   size_t count;
   es_inner_tensor *list;
+  int temporary; /* the tensor that holds them, or 0 */
 } es_inner_tensors;
 
 /* For a kernel's nodes, once they have sized their outputs. False if there is no room. */
@@ -136,9 +137,10 @@ bool es_place_inner_tensors(es_inner_tensors *inner, tfl_context *context, tfl_n
                             const es_node *nodes, int count);
 
 /* The tensors have their data between these two. */
-void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context,
-                          const tfl_node *kernel);
+void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context);
 void es_take_back_inner_memory(const es_inner_tensors *inner, tfl_context *context);
+
+void es_release_inner_tensors(es_inner_tensors *inner, tfl_context *context);
 
 /* ---- replace_nodes.c ---- */
 

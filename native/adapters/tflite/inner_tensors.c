@@ -58,12 +58,25 @@ static void place(es_inner_tensor *t, size_t lines, int position, es_inner_tenso
   t->next_live = *live, *live = t;
 }
 
+/* An interpreter may replace our kernels at each resize, and never removes a tensor. So the names
+ * tell a later kernel which one it may take over. Those that other kernels add have none. */
+static const char in_use[] = "edgesoftmax", spare[] = "edgesoftmax, spare";
+
+static bool find_spare(const tfl_context *context, int *index) {
+  for (*index = (int)context->tensors_size; (*index)--;) {
+    const char *name = context->tensors[*index].name;
+    if (name && name != in_use) return name == spare;
+  }
+  return false;
+}
+
 /* One temporary holds them all, so that partitions share the interpreter's arena. */
-static bool add_temporary(tfl_context *context, tfl_node *kernel) {
+static bool add_temporary(es_inner_tensors *inner, tfl_context *context, tfl_node *kernel) {
   tfl_ints *list = es_new_ints(1);
-  if (!list || context->add_tensors(context, 1, list->data)) return free(list), false;
-  context->tensors[list->data[0]].type = TFL_UINT8;
-  context->tensors[list->data[0]].allocation_type = TFL_IN_ARENA;
+  if (!list || (!find_spare(context, list->data) && context->add_tensors(context, 1, list->data)))
+    return free(list), false;
+  tfl_tensor *t = &context->tensors[inner->temporary = list->data[0]];
+  t->name = in_use, t->type = TFL_UINT8, t->allocation_type = TFL_IN_ARENA;
   free(kernel->temporaries);
   kernel->temporaries = list;
   return true;
@@ -73,8 +86,7 @@ bool es_place_inner_tensors(es_inner_tensors *inner, tfl_context *context, tfl_n
                             const es_node *nodes, int count) {
   if (!inner->list && !list_tensors(inner, kernel, nodes, count)) return false;
   if (!inner->count) return true;
-  if (!(kernel->temporaries && kernel->temporaries->size) && !add_temporary(context, kernel))
-    return false;
+  if (!inner->temporary && !add_temporary(inner, context, kernel)) return false;
   es_inner_tensor *live = NULL;
   es_shape shape = {2, {1, LINE}};
   for (int i = 0; i < count; i++)
@@ -85,13 +97,12 @@ bool es_place_inner_tensors(es_inner_tensors *inner, tfl_context *context, tfl_n
       if (t->end_line > INT_MAX) return false;
       if (t->end_line > shape.sizes[0]) shape.sizes[0] = t->end_line;
     }
-  return !es_resize(context, kernel->temporaries->data[0], &shape);
+  return !es_resize(context, inner->temporary, &shape);
 }
 
-void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context,
-                          const tfl_node *kernel) {
+void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context) {
   for (es_inner_tensor *t = inner->list; t < inner->list + inner->count; t++) {
-    char *memory = context->tensors[kernel->temporaries->data[0]].data;
+    char *memory = context->tensors[inner->temporary].data;
     t->own_data = context->tensors[t->index].data;
     context->tensors[t->index].data = memory + t->first_line * LINE;
   }
@@ -100,4 +111,9 @@ void es_lend_inner_memory(const es_inner_tensors *inner, tfl_context *context,
 void es_take_back_inner_memory(const es_inner_tensors *inner, tfl_context *context) {
   for (const es_inner_tensor *t = inner->list; t < inner->list + inner->count; t++)
     context->tensors[t->index].data = t->own_data;
+}
+
+void es_release_inner_tensors(es_inner_tensors *inner, tfl_context *context) {
+  if (inner->temporary) context->tensors[inner->temporary].name = spare;
+  free(inner->list);
 }

@@ -56,13 +56,12 @@ void es_partition_adopt(const tfl_node *kernel, es_node *nodes, int count) {
 }
 
 static void release(tfl_context *context, void *user_data) {
-  (void)context;
   partition *p = user_data;
   for (int i = 0; p && i < p->size; i++) {
     ES_LOG_NODE(&p->options, &p->nodes[i], "released; runs: %zu", p->runs);
     es_release_node(&p->nodes[i]);
   }
-  if (p) free(p->inner.list);
+  if (p) es_release_inner_tensors(&p->inner, context);
   free(p);
 }
 
@@ -94,7 +93,7 @@ static tfl_status invoke(tfl_context *context, tfl_node *kernel) {
   partition *p = kernel->user_data;
   const es_node *node = p->nodes;
   const char *reason = NULL;
-  es_lend_inner_memory(&p->inner, context, kernel);
+  es_lend_inner_memory(&p->inner, context);
   while (node < p->nodes + p->size && !(reason = node->kind->run(node, context))) node++;
   es_take_back_inner_memory(&p->inner, context);
   if (reason) return fail(context, node, reason);
