@@ -83,6 +83,14 @@ def test_a_block_through_resizing_and_threads():
         np.testing.assert_allclose(result, invoke(threaded, x)[0], atol=2e-6)
 
 
+def test_a_block_that_starts_too_small_to_fuse_can_grow_and_shrink():
+    m, y = block(tokens=4)
+    ours, alone = interpreter(m.serialize(y), {}), interpreter(m.serialize(y), resolver="BUILTIN_REF")
+    for tokens in 200, 201, 3, 4:
+        x = normal(1, tokens, 16).astype("f")
+        np.testing.assert_allclose(invoke(ours, x), invoke(alone, x), atol=2e-5)
+
+
 def test_a_fused_int8_block_is_closer_to_the_truth(decided):
     m, y = block("int8", 300)
     results = [decided(m, y, fuse=fuse)[0][0] for fuse in (True, False)]

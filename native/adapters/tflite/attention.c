@@ -127,6 +127,9 @@ static bool has_full_bias(const es_graph *graph, const es_path *scores) {
 static const char *find_loss(const attention *a, const es_graph *graph, const es_layout *l,
                              const es_chain *chain) {
   const es_fusion *fusion = &a->fusion;
+  /* It is offered again after a resize, with the shapes of the run before. */
+  if (es_tensor_at(graph, fusion->paths[ES_RESULT].tensor)->delegate == graph->delegate)
+    return NULL;
   if (must_copy_cache(fusion, l, chain))
     return "its keys or values are stored transposed, and it has too few queries to pay for a "
            "copy";

@@ -167,8 +167,22 @@ static void consider(claims *c, es_operator *op) {
   if (decision.node) es_report(c->options, &decision);
 }
 
+/* When tflite-runtime applies its delegates again after a resize, results keep their old owners. It
+ * would then refuse partitions that differ from the last ones. */
+static void forget_owners(const es_graph *graph) {
+  for (const es_operator *op = graph->operators; op->node; op++) {
+    if (op->code == TFL_DELEGATE) continue;
+    for (int i = 0; i < op->node->outputs->size; i++) {
+      const int index = op->node->outputs->data[i];
+      if (index >= 0 && es_tensor_at(graph, index)->buffer_handle == TFL_NO_BUFFER_HANDLE)
+        graph->context->tensors[index].delegate = NULL;
+    }
+  }
+}
+
 static tfl_status hand_over(claims *c, tfl_delegate *delegate) {
   tfl_context *context = c->graph.context;
+  forget_owners(&c->graph);
   c->indices->size = 0;
   for (const es_operator *op = c->graph.operators; op->node; op++)
     if (op->is_claimed) c->indices->data[c->indices->size++] = op->index;
@@ -195,7 +209,7 @@ tfl_status es_claim_nodes(tfl_context *context, tfl_delegate *delegate) {
   if (es_graph_read(&c.graph, context) && (c.indices = es_new_ints(c.graph.size)) &&
       (c.nodes = calloc((size_t)c.graph.size + 1, sizeof *c.nodes)) &&
       (c.own_inputs = calloc((size_t)c.graph.size + 1, sizeof *c.own_inputs))) {
-    c.graph.store = &store;
+    c.graph.delegate = delegate, c.graph.store = &store;
     es_log(c.options, "a subgraph of %d nodes", c.graph.size);
     for (es_operator *op = c.graph.operators; op->node; op++)
       if (!op->is_claimed) consider(&c, op);

@@ -66,6 +66,7 @@ typedef struct es_operator {
 
 typedef struct es_graph {
   tfl_context *context;
+  const tfl_delegate *delegate; /* ours */
   int size;
   es_operator *operators;   /* in the order that they run; one more, which is no node, follows */
   int *producers;           /* for each tensor, a position in `operators` */

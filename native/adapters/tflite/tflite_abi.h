@@ -51,6 +51,7 @@ enum { TFL_ACTIVATIONS = 4 }; /* those that clamp: none, RELU, RELU_N1_TO_1 and 
 enum { TFL_RELU_ACTIVATION = 1 };
 enum { TFL_CONSTANT = 1, TFL_IN_ARENA = 2 }; /* allocation types */
 enum { TFL_AFFINE = 1 };                     /* a quantization type */
+enum { TFL_NO_BUFFER_HANDLE = -1 };
 enum { TFL_ALLOW_DYNAMIC_TENSORS = 1 };
 
 typedef struct tfl_context tfl_context;
@@ -84,7 +85,7 @@ typedef struct tfl_tensor {
   size_t bytes;
   const void *allocation;
   const char *name;
-  tfl_delegate *delegate;
+  tfl_delegate *delegate; /* whose partition has it as an output */
   int buffer_handle;
   bool data_is_stale, is_variable;
   int quantization_type;
