@@ -4,30 +4,37 @@
 
 #include "fusion.h"
 
+#define STRETCH 16 /* a fixed length, which compilers turn into vectors */
+
 static void add_to_row(const es_strided *addend, const char *items, float sign, size_t keys,
-                       float *restrict bias) {
+                       float *bias) {
   const ptrdiff_t stride = addend->strides[addend->shape.rank - 1];
-  if (addend->info.type == ES_FLOAT32 && stride)
-    for (size_t j = 0; j < keys; j++) {
-      float item;
-      memcpy(&item, items + j * sizeof item, sizeof item);
-      bias[j] += sign * item;
-    }
-  else
-    for (size_t j = 0; j < keys; j++)
-      bias[j] += sign * es_decode(&addend->info, items + (ptrdiff_t)j * stride);
+  size_t j = 0;
+  for (; addend->info.type == ES_FLOAT32 && stride && j + STRETCH <= keys; j += STRETCH) {
+    float some[STRETCH];
+    memcpy(some, items + j * sizeof *some, sizeof some);
+    for (size_t i = 0; i < STRETCH; i++) bias[j + i] += sign * some[i];
+  }
+  for (; j < keys; j++) bias[j] += sign * es_decode(&addend->info, items + (ptrdiff_t)j * stride);
 }
 
-static void fill_row(const es_step *step, const char *restrict conditions, bool has_one,
-                     size_t keys, float *restrict bias, char *restrict mask) {
+static inline void fill_some(const es_step *step, const char *restrict conditions, size_t count,
+                             float *restrict bias, char *restrict mask) {
   const float number = (float)step->number;
-  const bool fills_where = step->fills_where;
-  if (has_one && !*conditions == fills_where) return;
-  for (size_t j = 0; j < keys; j++) {
-    const bool keeps = !has_one && !conditions[j] == fills_where;
-    bias[j] = keeps ? bias[j] : number;
-    mask[j] &= keeps;
+  const char fills_where = step->fills_where;
+  for (size_t i = 0; i < count; i++) {
+    const char keeps = (conditions[i] != 0) != fills_where;
+    bias[i] = keeps ? bias[i] : number;
+    mask[i] &= keeps;
   }
+}
+
+static void fill_row(const es_step *step, const char *conditions, ptrdiff_t stride, size_t keys,
+                     float *bias, char *mask) {
+  size_t j = 0;
+  for (; stride && j + STRETCH <= keys; j += STRETCH)
+    fill_some(step, conditions + j, STRETCH, bias + j, mask + j);
+  for (; j < keys; j++) fill_some(step, conditions + (ptrdiff_t)j * stride, 1, bias + j, mask + j);
 }
 
 static void apply_to_row(const es_step *step, const es_strided *addend, const char *items,
@@ -35,10 +42,10 @@ static void apply_to_row(const es_step *step, const es_strided *addend, const ch
   if (step->kind == ES_ADD)
     add_to_row(addend, items, (float)step->number, keys, bias);
   else
-    fill_row(step, items, !addend->strides[addend->shape.rank - 1], keys, bias, mask);
+    fill_row(step, items, addend->strides[addend->shape.rank - 1], keys, bias, mask);
 }
 
-/* Keras stores a constant mask once for each head. */
+/* Converters often expand a mask to every head. */
 static void drop_repeats(es_strided *addend) {
   es_shape shape = addend->shape;
   if (shape.rank < 3) return;
@@ -93,7 +100,7 @@ const char *es_join_addends(const es_fusion *fusion, es_strided *addends, es_joi
   const es_path *scores = &fusion->paths[ES_SCORES];
   es_strided *bias = &chain->operands[ES_CHAIN_BIAS], *mask = &chain->operands[ES_CHAIN_MASK];
   if (kept->bias.data) return *bias = kept->bias, *mask = kept->mask, NULL;
-  for (size_t i = 0; fusion->has_constant_addends && i < scores->size; i++)
+  for (size_t i = 0; i < scores->size; i++)
     if (addends[i].info.type && scores->steps[i].kind == ES_FILL) drop_repeats(&addends[i]);
   const char *failure = join(scores, addends, chain);
   if (failure || !fusion->has_constant_addends || !chain->owned[ES_CHAIN_BIAS]) return failure;
