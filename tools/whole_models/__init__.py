@@ -1,4 +1,4 @@
-"""Measures whole public models: `export` and `export_litert` make them, and `measure` and `tasks` judge them."""
+"""Measures whole public models: `export` and `export_litert` make them; `measure`, `litert` and `tasks` judge them."""
 
 import os
 

@@ -23,6 +23,8 @@ INPUTS = {
 OTHER_ENGINES = ("nbits", "openvino", "openvino_int8", "ctranslate2")
 PEERS_INPUT = "128_tokens"
 TFLITE_FILE = "model.tflite"
+# The models that have .tflite forms, and the input whose shape those take.
+LITERT_INPUTS = {"minilm": "128_tokens", "dinov2": "photograph", "whisper": "speech"}
 
 
 class Model(NamedTuple):
@@ -55,7 +57,7 @@ class Model(NamedTuple):
 
 
 def ways(source: str) -> tuple[str, ...]:
-    """Statically quantized models, and LiteRT's, are measured without `int8` only."""
+    """Statically quantized models are measured without `int8` only. `litert` measures LiteRT's with it."""
     return ("exact",) if source.startswith(("tflite", "qdq")) else ("exact", "int8")
 
 

@@ -26,7 +26,7 @@ def start(model: Model, home: Path, form: str, threads: int = 1) -> Run:
     """With the engine's default settings."""
     if form.startswith("tflite"):
         source, _, way = form.partition("+")
-        return _litert(home / source / TFLITE_FILE, threads, delegate=bool(way))
+        return _litert(home / source / TFLITE_FILE, threads, way)
     if form.startswith("openvino"):
         return _openvino(home / form / "model.xml", threads)
     if form == "ctranslate2":
@@ -59,20 +59,20 @@ def _onnxruntime(path: Path, threads: int, **settings: Any) -> Run:
     return lambda inputs: session.run(None, inputs)[0]
 
 
-def _litert(path: Path, threads: int, *, delegate: bool) -> Run:
+def _litert(path: Path, threads: int, way: str) -> Run:
     tflite = import_interpreter()
-    delegates = [tflite.load_delegate(es.delegate_path())] if delegate else []
+    delegates = [tflite.load_delegate(es.delegate_path(), {"int8": way == "int8"})] if way else []
     interpreter = tflite.Interpreter(str(path), experimental_delegates=delegates, num_threads=threads)
     with stderr_discarded():
         interpreter.allocate_tensors()
-    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
+    sources, (result,) = interpreter.get_input_details(), interpreter.get_output_details()
     scale, zero_point = result["quantization"]
 
     def run(inputs: Mapping[str, Any]) -> Any:
-        (x,) = inputs.values()
-        if source["quantization"][0]:
-            x = es.quantize(x, source["dtype"], *source["quantization"]).data
-        interpreter.set_tensor(source["index"], x)
+        for source, x in zip(sources, inputs.values()):
+            if source["quantization"][0]:
+                x = es.quantize(x, source["dtype"], *source["quantization"]).data
+            interpreter.set_tensor(source["index"], x.astype(source["dtype"], copy=False))
         interpreter.invoke()
         return (interpreter.get_tensor(result["index"]).astype(np.float32) - zero_point) * (scale or 1)
 

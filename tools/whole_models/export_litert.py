@@ -14,7 +14,7 @@ import transformers
 from ai_edge_quantizer import quantizer, recipe
 
 from . import inputs
-from .catalog import MODELS, TFLITE_FILE, Model, add_models_option, making, new_parser
+from .catalog import LITERT_INPUTS, MODELS, TFLITE_FILE, Model, add_models_option, making, new_parser
 
 
 class Encoder(torch.nn.Module):
@@ -24,13 +24,18 @@ class Encoder(torch.nn.Module):
         self.model = whole.encoder if whole.config.is_encoder_decoder else whole
         self.eval()
 
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.model(x).last_hidden_state
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(*inputs).last_hidden_state
 
 
 def convert(model: Model, home: Path, target: Path) -> None:
-    (x,) = np.load(home / f"{model.inputs[0]}.npz").values()
-    litert_torch.convert(Encoder(model.repository), (torch.from_numpy(x),)).export(str(target / TFLITE_FILE))
+    sample = tuple(map(torch.from_numpy, np.load(home / f"{LITERT_INPUTS[model.name]}.npz").values()))
+    litert_torch.convert(Encoder(model.repository), sample).export(str(target / TFLITE_FILE))
+
+
+def quantize_dynamically(model: Model, home: Path, target: Path) -> None:
+    job = quantizer.Quantizer(str(home / "tflite" / TFLITE_FILE), recipe.dynamic_wi8_afp32())
+    job.quantize().export_model(str(target / TFLITE_FILE))
 
 
 def quantize_on_speech(model: Model, home: Path, target: Path) -> None:
@@ -48,8 +53,10 @@ def main() -> None:
     args = parser.parse_args()
     for name in args.only:
         model, home = MODELS[name], args.folder / name
-        for form, maker in {"tflite": convert, "tflite_int8": quantize_on_speech}.items():
-            if form in model.sources and not (home / form).exists():
+        makers = {"tflite": convert, "tflite_dynamic": quantize_dynamically} if name in LITERT_INPUTS else {}
+        makers |= {"tflite_int8": quantize_on_speech} if "tflite_int8" in model.sources else {}
+        for form, maker in makers.items():
+            if not (home / form).exists():
                 with making(home / form) as target:
                     maker(model, home, target)
 

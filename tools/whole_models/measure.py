@@ -44,6 +44,10 @@ def load_inputs(home: Path, name: str) -> dict[str, Any]:
     return dict(np.load(home / f"{name}.npz"))
 
 
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
 def run_alone(model: Model, home: Path, form: str) -> dict[str, tuple[Any, float]]:
     """Each input's output, and the peak MiB so far of this whole process, which must be a new one."""
     run, results = engines.start(model, home, form), {}
@@ -54,8 +58,7 @@ def run_alone(model: Model, home: Path, form: str) -> dict[str, tuple[Any, float
             output = run(inputs)
             if model.kind == "text" and output.ndim == 3:
                 output = output[inputs["attention_mask"] == 1]
-            peak = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-            results[name] = output, int(peak) / 1024
+            results[name] = output, peak_megabytes()
     return results
 
 
