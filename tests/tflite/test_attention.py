@@ -11,6 +11,7 @@ from edgesoftmax.tflite import builder
 from edgesoftmax.tflite.interpreter import describe_interpreter, import_interpreter
 from tests.support.skips import skip_unavailable
 from tests.tflite.chains import TANH, Model, block, random_chain
+from tests.tflite.layers import transformer
 from tests.tflite.support import interpreter, invoke
 from tests.tflite.test_delegate import counting
 
@@ -295,6 +296,11 @@ def test_a_chain_that_would_not_gain_is_left(dtype, tokens, depth, bias, reason,
     scores = m.matmul(q, k, (False, True))
     y = m.matmul(m.softmax(m.arithmetic("add", scores, m.constant(normal(*bias))) if bias else scores), v)
     assert decided(m, y)[1].startswith(reason)
+
+
+@pytest.mark.parametrize("tokens, reason", [(60, "not fused: it is too small"), (64, "fused")])
+def test_a_float_chain_needs_half_as_many_keys_as_its_block_is_wide(tokens, reason, decided):
+    assert decided(*transformer(tokens))[1].startswith(reason)
 
 
 def test_a_size_that_breaks_a_fused_chain_is_an_error_with_the_remedy():

@@ -111,6 +111,19 @@ static bool is_small(const attention *a, const es_layout *l) {
              (a->has_integers ? LEAST_INTEGER_WORK : LEAST_FLOAT_WORK);
 }
 
+/* With few keys for the model's width, a chain is a few percent of its block, and gains less than
+ * XNNPACK loses by storing every tensor that crosses the cut. */
+static bool is_short_for_its_block(const es_graph *graph, const es_fusion *fusion,
+                                   const es_layout *l) {
+  const es_operator *projection = es_producer(graph, fusion->paths[ES_Q].tensor);
+  es_shape q;
+  if (projection->code != TFL_FULLY_CONNECTED ||
+      !es_shape_of(es_tensor_at(graph, fusion->paths[ES_Q].tensor), &q))
+    return false;
+  return !fusion->keys_vary && es_size_from_end(l->scores, 2) > ES_FEW_QUERIES &&
+         es_size_from_end(l->scores, 1) < es_size_from_end(&q, 1) / 2;
+}
+
 /* One that differs for each head and query, as a relative position's does. It is no mask, so no
  * block can be skipped. */
 static bool has_full_bias(const es_graph *graph, const es_path *scores) {
@@ -135,7 +148,8 @@ static const char *find_loss(const attention *a, const es_graph *graph, const es
            "copy";
   /* Between our own layers, it is leaving the chain that would cut a partition. */
   if (a->int8 && es_producer(graph, fusion->paths[ES_Q].tensor)->is_claimed) return NULL;
-  if (is_small(a, l)) return "it is too small to pay for cutting XNNPACK's partition";
+  if (is_small(a, l) || (!a->has_integers && is_short_for_its_block(graph, fusion, l)))
+    return "it is too small to pay for cutting XNNPACK's partition";
   if (!a->has_integers && !strstr(es_kernel_name(chain->borrowed.plan), "rounded") &&
       es_size_from_end(&l->factors[ES_Q], 1) < LEAST_DEPTH_FOR_FULL_BIAS &&
       has_full_bias(graph, &fusion->paths[ES_SCORES]))
