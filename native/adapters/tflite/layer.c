@@ -84,6 +84,7 @@ static bool take_arithmetic(const es_graph *graph, const es_operator *op, es_fou
     return true;
   }
   if (op->code != TFL_ADD || activation || row != ES_NO_TENSOR ||
+      es_tensor_at(graph, step->tensor)->type != TFL_FLOAT32 ||
       es_may_stretch(es_tensor_at(graph, step->tensor), es_tensor_at(graph, l->result), 0))
     return false;
   l->residual = step->tensor;
