@@ -331,7 +331,7 @@ es_status es_dequantize(const es_tensor_info *info, const void *steps, es_type t
 /* A matrix for ES_LINEAR, at about a byte for each weight. It borrows the caller's bytes, which
  * must outlive every plan that is made with it. They are the same on every CPU, so they can be
  * stored. They need no alignment, but are read most quickly from a multiple of 64. A small build
- * and a big-endian CPU lack these functions. */
+ * and a big-endian CPU refuse them. */
 typedef struct es_weights {
   size_t outputs, inputs;
   const void *packed;

@@ -17,8 +17,9 @@ typedef struct attributes {
 
 static const char *open_weights(const attributes *a, size_t layer, const es_strided *packed,
                                 es_weights *weights) {
-  if (es_open_weights(packed->data, es_elements(&packed->shape), weights))
-    return "its weights are damaged, or need a newer edgesoftmax";
+  const es_status status = es_open_weights(packed->data, es_elements(&packed->shape), weights);
+  if (status == ES_ERROR_UNSUPPORTED) return es_failure(status);
+  if (status) return "its weights are damaged, or need a newer edgesoftmax";
   const bool fit =
       weights->inputs == (uint64_t)a->inputs && weights->outputs == (uint64_t)a->outputs[layer];
   return fit ? NULL : "its weights do not have the inputs and outputs that its attributes give";
