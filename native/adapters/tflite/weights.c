@@ -27,10 +27,14 @@ typedef struct source {
   float *factors;
 } source;
 
-static uint64_t mix(uint64_t digest, uint64_t word) {
-  digest = (digest ^ word) * 0x9e3779b97f4a7c15u;
-  return digest ^ digest >> 32;
+static uint64_t stir(uint64_t word) {
+  word *= 0x9e3779b97f4a7c15u;
+  return word ^ word >> 29;
 }
+
+/* One stir turns a change of the top bit into a fixed change, which the next word could undo. That
+ * bit is a weight's sign, so each word is stirred twice before it joins. */
+static uint64_t mix(uint64_t digest, uint64_t word) { return stir(digest ^ stir(stir(word))); }
 
 static uint64_t digest_bytes(uint64_t digest, const void *data, size_t bytes) {
   uint64_t word;
