@@ -157,6 +157,25 @@ def test_one_delegate_serves_models_that_differ_only_in_their_weights():
         assert error(invoke(loaded, *m.feeds)[0], y.value) < BOUND
 
 
+def test_weights_that_differ_only_in_a_few_signs_are_told_apart(in_8_bits):
+    m = Layers()
+    x, matrix = m.input(np.eye(8)), np.ones((2, 8))
+    signs = [np.where(pattern >> np.arange(8) & 1, -1, 1) for pattern in range(256)]
+    outputs = [m.dense(x, weights=m.constant(matrix * [each, [1] * 8]), bias=False) for each in signs]
+    results, left, _ = in_8_bits(m, *outputs)
+    assert not left
+    np.testing.assert_allclose(results, [y.value for y in outputs], atol=0.05)
+
+
+def test_an_interpreter_that_preserves_all_tensors():
+    """LiteRT then makes a partition of each node."""
+    m, y = transformer(20)
+    first, second = (m.dense(y, weights=m.constant(m.normal(64, 128) / 11), bias=False) for _ in range(2))
+    loaded = interpreter(m.serialize(first, second), INT8, "BUILTIN_REF", experimental_preserve_all_tensors=True)
+    for result, output in zip(invoke(loaded, *m.feeds), (first, second)):
+        assert 0.001 < error(result, output.value) < 0.04
+
+
 @pytest.mark.parametrize("form", ["float32", "float16 dequantized", "int8 channels"])
 def test_a_whole_block_is_one_partition_at_any_size_and_on_any_threads(form):
     m, y = transformer(20, form)

@@ -101,6 +101,7 @@ static void restore_inputs(claims *c, const es_operator *op) {
 /* Nodes that do not run one after another stay together only if the interpreter may reorder them.
  * Asking takes a pass over the whole graph, so the first answer serves for all chains. */
 static bool is_one_partition(claims *c, es_operator *const *members, size_t count) {
+  if (c->graph.keeps_nodes_apart) return false;
   if ((size_t)(members[count - 1] - members[0]) == count - 1) return true;
   if (c->has_asked) return c->may_reorder;
   c->indices->size = (int)count;

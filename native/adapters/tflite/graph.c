@@ -128,6 +128,7 @@ static bool count_outputs(es_graph *graph, const tfl_ints *all) {
   tfl_delegate_params *partitions;
   int count;
   if (graph->context->preview_partitions(graph->context, all, &partitions, &count)) return false;
+  graph->keeps_nodes_apart = count > 1;
   for (int i = 0; i < count; i++)
     for (int j = 0; j < partitions[i].outputs->size; j++)
       graph->reads[partitions[i].outputs->data[j]] += 2;

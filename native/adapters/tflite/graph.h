@@ -59,7 +59,9 @@ float es_decode(const es_tensor_info *info, const void *stored);
 typedef struct es_operator {
   int index, code; /* -1 for no node */
   tfl_node *node;
-  bool is_plain; /* it has dense inputs that are no variables, and one such output */
+  /* It has dense inputs that are no variables, and one such output. The bias of a FULLY_CONNECTED
+   * may be ES_NO_TENSOR. */
+  bool is_plain;
   bool is_claimed;
   bool leads_to_product; /* a later product or convolution depends on it */
 } es_operator;
@@ -72,6 +74,7 @@ typedef struct es_graph {
   int *producers;           /* for each tensor, a position in `operators` */
   int *readers;             /* likewise, of one node that reads it */
   int *reads;               /* for each tensor; being an output of the graph counts as two */
+  bool keeps_nodes_apart;   /* the interpreter makes a partition of each, for a debugger */
   struct es_packed **store; /* the delegate's packed weights */
 } es_graph;
 

@@ -115,7 +115,8 @@ static const char *claim(const es_graph *graph, const es_options *options, es_me
   const char *obstacle = es_find_layer(graph, members->list[0], &first->found);
   if (obstacle || (obstacle = plan_layer(graph, options, first))) return obstacle;
   add_members(&first->found, members);
-  if (first->found.residual == ES_NO_TENSOR) add_siblings(graph, options, members, node);
+  if (first->found.residual == ES_NO_TENSOR && !graph->keeps_nodes_apart)
+    add_siblings(graph, options, members, node);
   return NULL;
 }
 

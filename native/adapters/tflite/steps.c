@@ -82,6 +82,7 @@ static bool read_fill_step(const es_graph *graph, const es_operator *op, int pos
 bool es_read_step(const es_graph *graph, es_operator *op, int position, unsigned kinds,
                   es_step *step) {
   if (!op->is_plain || op->is_claimed || position >= op->node->inputs->size ||
+      es_input(op, position) == ES_NO_TENSOR ||
       !es_is_real(es_tensor_at(graph, es_input(op, position))) ||
       !es_is_real(es_tensor_at(graph, es_output(op))))
     return false;
