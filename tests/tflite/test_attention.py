@@ -11,7 +11,7 @@ from edgesoftmax.tflite import builder
 from edgesoftmax.tflite.interpreter import describe_interpreter, import_interpreter
 from tests.support.skips import skip_unavailable
 from tests.tflite.chains import TANH, Model, block, random_chain
-from tests.tflite.layers import transformer
+from tests.tflite.layers import Layers, transformer
 from tests.tflite.support import interpreter, invoke
 from tests.tflite.test_delegate import counting
 
@@ -285,9 +285,11 @@ def test_sizes_that_the_model_lets_vary_are_not_judged_by_their_placeholders(que
         ("float32", 64, 32, None, "fused"),
         ("int8", 8, 32, None, "not fused: it is too small"),
         ("int8", 32, 32, None, "fused"),
-        ("float32", 64, 32, (4, 64, 64), "not fused: each head has a bias"),
-        ("float32", 64, 32, (1, 64, 64), "fused"),
-        ("float32", 64, 64, (4, 64, 64), "fused"),
+        ("float32", 64, 32, (4, 64, 64), "not fused: it has a bias for each score"),
+        ("float32", 64, 32, (1, 64, 64), "not fused: it has a bias for each score"),
+        ("float32", 64, 32, (1, 1, 64), "fused"),
+        ("float32", 64, 64, (4, 64, 64), "not fused: it has a bias for each score"),
+        ("float32", 870, 1, (870, 870), "fused"),
     ],
 )
 def test_a_chain_that_would_not_gain_is_left(dtype, tokens, depth, bias, reason, decided):
@@ -298,9 +300,35 @@ def test_a_chain_that_would_not_gain_is_left(dtype, tokens, depth, bias, reason,
     assert decided(m, y)[1].startswith(reason)
 
 
+CAUSAL = np.tri(64, dtype=bool)
+MASKINGS = {
+    "causal, with a bias in it": lambda m, s: m.add(s, normal(4, 64, 64) - 1e4 * ~CAUSAL),
+    "padding": lambda m, s: m.add(s, np.tile(-1e4 * (np.arange(64) > 60), (64, 1))),
+    "an input": lambda m, s: m.add(s, m.input(normal(64, 64))),
+    "after a bias": lambda m, s: m.select(m.constant(CAUSAL), m.add(s, normal(64, 64)), m.constant(-1e9)),
+}
+
+
+@pytest.mark.parametrize("name", MASKINGS)
+def test_a_chain_with_what_may_be_a_mask_is_fused(name, decided):
+    m = Layers()
+    q, k, v = (m.input(normal(4, 64, 32, seed=seed)) for seed in range(3))
+    y = m.matmul(m.softmax(MASKINGS[name](m, m.matmul(q, k, (False, True)))), v)
+    assert decided(m, y)[1].startswith("fused")
+
+
 @pytest.mark.parametrize("tokens, reason", [(60, "not fused: it is too small"), (64, "fused")])
 def test_a_float_chain_needs_half_as_many_keys_as_its_block_is_wide(tokens, reason, decided):
     assert decided(*transformer(tokens))[1].startswith(reason)
+
+
+def test_a_softmax_behind_a_layer_without_a_bias(decided):
+    """That layer's last input is the index -1, which a sanitizer sees us follow."""
+    m = Layers()
+    y = m.softmax(m.dense(m.input(normal(3, 8)), 5, bias=False))
+    (result,), decisions = decided(m, y)
+    assert decisions == "taken"
+    np.testing.assert_allclose(result, y.value, atol=2e-6)
 
 
 def test_a_size_that_breaks_a_fused_chain_is_an_error_with_the_remedy():

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "constants.h"
 #include "delegate.h"
 #include "fusion.h"
 
@@ -20,8 +21,10 @@
 #define SOFTMAX_WORK 40
 #define TILE_QUERIES 16
 
-/* Below this depth, reading a float bias for each score costs more than fusing gains. */
-#define LEAST_DEPTH_FOR_FULL_BIAS 64
+/* Reading a float bias for each score costs what fusing gains, until the scores outgrow the caches.
+ */
+#define LEAST_SCORES_FOR_FULL_BIAS 3000000
+#define HIDING_BIAS (-1000) /* attention may skip the keys below it */
 
 _Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have more nodes");
 
@@ -124,16 +127,39 @@ static bool is_short_for_its_block(const es_graph *graph, const es_fusion *fusio
          es_size_from_end(l->scores, 1) < es_size_from_end(&q, 1) / 2;
 }
 
-/* One that differs for each head and query, as a relative position's does. It is no mask, so no
- * block can be skipped. */
+/* A mask hides or keeps a long run of the middle query's keys. What the model computes in each run
+ * is taken for a mask if the heads share it. */
+static bool is_like_a_mask(const es_graph *graph, const es_step *addition, const es_shape *shape) {
+  const int constant = es_find_constant(graph, addition->tensor);
+  const tfl_tensor *t = constant == ES_NO_TENSOR ? NULL : es_tensor_at(graph, constant);
+  if (!t || !t->bytes || !es_is_real(t) ||
+      es_elements(shape) != t->bytes / es_stored_size(es_info_of(t).type))
+    return es_size_from_end(shape, 3) == 1;
+  const size_t keys = es_size_from_end(shape, 1), start = es_size_from_end(shape, 2) / 2 * keys;
+  size_t run = 0;
+  double last = NAN;
+  for (size_t j = 0; j < keys && 4 * run < keys; j++) {
+    const double bias =
+        fmax(addition->number * es_row_entry(graph->context, constant, start + j, 0), HIDING_BIAS);
+    run = bias == last ? run + 1 : 1, last = bias;
+  }
+  return 4 * run >= keys;
+}
+
+/* One that differs for each score, as a relative position's does, and no mask that might let
+ * attention skip blocks. */
 static bool has_full_bias(const es_graph *graph, const es_path *scores) {
+  bool has_one = false;
   for (const es_step *step = scores->steps; step < scores->steps + scores->size; step++) {
     es_shape shape;
-    if (step->kind == ES_ADD && es_shape_of(es_tensor_at(graph, step->tensor), &shape) &&
-        es_size_from_end(&shape, 2) > ES_FEW_QUERIES && es_size_from_end(&shape, 3) > 1)
-      return true;
+    if ((step->kind != ES_ADD && step->kind != ES_FILL) ||
+        !es_shape_of(es_tensor_at(graph, step->tensor), &shape) ||
+        es_size_from_end(&shape, 2) <= ES_FEW_QUERIES)
+      continue;
+    if (step->kind == ES_FILL || is_like_a_mask(graph, step, &shape)) return false;
+    has_one = true;
   }
-  return false;
+  return has_one;
 }
 
 /* Why the model would be quicker without it, or NULL. */
@@ -151,9 +177,9 @@ static const char *find_loss(const attention *a, const es_graph *graph, const es
   if (is_small(a, l) || (!a->has_integers && is_short_for_its_block(graph, fusion, l)))
     return "it is too small to pay for cutting XNNPACK's partition";
   if (!a->has_integers && !strstr(es_kernel_name(chain->borrowed.plan), "rounded") &&
-      es_size_from_end(&l->factors[ES_Q], 1) < LEAST_DEPTH_FOR_FULL_BIAS &&
+      es_elements(l->scores) < LEAST_SCORES_FOR_FULL_BIAS &&
       has_full_bias(graph, &fusion->paths[ES_SCORES]))
-    return "each head has a bias for each score, and too little depth to pay for reading that";
+    return "it has a bias for each score, and reading that would cost what fusing gains";
   return NULL;
 }
 
