@@ -25,9 +25,10 @@ TYPES = ["int8", pytest.param("float32", marks=FULL)]
 SHARED_MODELS = sorted(path.stem for path in SHARED.glob("models/*.tflite"))
 
 
-def one_node(operator, inputs, output, options=()):
-    graph = builder.ModelBuilder()
-    return graph.serialize([graph.node(operator, list(map(graph.input, inputs)), output, options)])
+def _dynamic_range_model():
+    graph, w = builder.ModelBuilder(), es.QTensor(np.rint(normal(64, 256, seed=1) * 25).astype("int8"), 0.04, 0)
+    y = graph.node(builder.FULLY_CONNECTED, [graph.input(floats(8, 256)), graph.constant(w), -1], floats(8, 64), [NONE])
+    return graph.serialize([y])
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -61,7 +62,9 @@ def test_a_right_runtime_may_drift_further_than_a_layer_may_be_off(faulty_layers
     assert report.passed and report.whole.error.value >= 5
 
 
-@pytest.mark.parametrize(("dtype", "fault"), [("float32", "fusion_skips_relu"), ("int8", "fusion_shifts")])
+@pytest.mark.parametrize(
+    ("dtype", "fault"), [pytest.param("float32", "fusion_skips_relu", marks=FULL), ("int8", "fusion_shifts")]
+)
 def test_a_fault_of_two_fused_nodes_is_traced_to_them(faulty_layers, dtype, fault):
     report = check(faulty_layers, *residual_model(dtype), fault=fault)
     assert "failed" not in labels(report)
@@ -162,16 +165,25 @@ def test_the_default_tolerance(truth, got, scales, is_allowed):
 
 
 def test_a_layer_of_dynamic_range_may_round_its_input_but_no_more(faulty_layers):
-    graph, w = builder.ModelBuilder(), es.QTensor(np.rint(normal(64, 256, seed=1) * 25).astype("int8"), 0.04, 0)
-    y = graph.node(builder.FULLY_CONNECTED, [graph.input(floats(8, 256)), graph.constant(w), -1], floats(8, 64), [NONE])
-    (layer,) = check(faulty_layers, graph.serialize([y]), normal(8, 256)).layers
+    model = _dynamic_range_model()
+    (layer,) = check(faulty_layers, model, normal(8, 256)).layers
     assert layer.label == "passed" and layer.error.value > 1e-3
-    assert labels(check(faulty_layers, graph.serialize([y]), normal(8, 256), fault="fc_drops_tail")) == ["failed"]
+    assert labels(check(faulty_layers, model, normal(8, 256), fault="fc_drops_tail")) == ["failed"]
 
 
 def test_a_mask_does_not_excuse_a_wrong_softmax(faulty_delegate):
-    model, x = builder.softmax_model(floats(1, 4), floats(1, 4)), np.float32([[1, 2, 3, -1e9]])
+    model, x = builder.softmax_model(floats(2, 4), floats(2, 4)), np.float32([[1, 2, 3, -1e9], [-1e9] * 4])
     assert failures(check(faulty_delegate, model, x, fault="imprecise")) == {"node0-SOFTMAX": "wrong result"}
+
+
+def test_a_mask_does_not_excuse_a_softmax_that_is_wrong_when_fused():
+    graph = builder.ModelBuilder()
+    masked = graph.node(builder.ADD, [graph.input(floats(2)), graph.constant(np.float32([0, -1e9]))], floats(2), [NONE])
+    model = graph.serialize([graph.softmax(masked, floats(2))])
+    Path("answers").write_bytes(np.float32([[0, -1e9], [1, 0], [0.5, 0.5]]).tobytes())
+    Path("run.sh").write_text('head -c 8 answers > "$3"; tail -c +9 answers > rest; mv rest answers')
+    report = check(None, model, np.zeros(2), command="sh run.sh {model} {input} {output}")
+    assert failures(report) == {"whole-model": "wrong together"}
 
 
 def test_a_softmax_is_judged_by_exact_maths():
@@ -201,21 +213,86 @@ def test_a_scalar_and_an_empty_constant():
     assert report.passed and "not checked" not in labels(report)
 
 
-def test_a_node_with_a_subgraph_is_not_checked():
+def test_a_node_with_a_subgraph_is_not_checked_and_may_round_its_input():
+    report = check("xnnpack", _model_with_branch(), normal(8, 256))
+    assert (labels(report), report.whole.label) == (["passed", "not checked"], "passed")
+    assert report.layers[1].reason == "it runs a subgraph" and report.whole.error.value > 1e-3
+
+
+def test_a_fault_before_a_subgraph_is_not_also_blamed_on_fusing(faulty_layers):
+    report = check(faulty_layers, _model_with_branch(), normal(8, 256), fault="add_skips_relu")
+    assert (failures(report), report.whole.label) == ({"node0-ADD": "wrong result"}, "not checked")
+
+
+@FULL
+def test_a_fault_in_a_subgraph_fails_the_whole_model(faulty_layers):
+    report = check(faulty_layers, _model_with_branch(), normal(8, 256), fault="fc_drops_tail")
+    assert failures(report) == {"whole-model": "wrong together"} and "node1-IF" in report.whole.reason
+
+
+def test_choosing_only_what_cannot_be_checked_is_misuse():
+    with pytest.raises(es.ArgumentError, match="node1-IF: it runs a subgraph; choose other layers"):
+        check("xnnpack", _model_with_branch(), normal(8, 256), only=["*-IF"])
+
+
+def _model_with_branch():
+    """ADD, and an IF that runs a FULLY_CONNECTED of dynamic range."""
     graph = builder.ModelBuilder()
-    x, condition = graph.input(floats(4), "x"), graph.constant(np.array([True]))
-    chosen = graph.node(builder.Operator(118, 92), [condition, x], floats(4), [1, 1])  # IF
+    x = graph.input(floats(8, 256))
+    total = graph.node(builder.ADD, [x, x], floats(8, 256), [RELU])
+    chosen = graph.node(builder.Operator(118, 92), [graph.constant(np.array([True])), total], floats(8, 64), [1, 1])
 
     def add_branch(model):
-        branch = schema().ModelT.InitFromPackedBuf(one_node(builder.RELU, [floats(4)], floats(4)), 0)
-        branch.subgraphs[0].operators[0].opcodeIndex = len(model.operatorCodes)
-        model.operatorCodes += branch.operatorCodes
-        model.subgraphs += branch.subgraphs
+        other = schema().ModelT.InitFromPackedBuf(_dynamic_range_model(), 0)
+        (branch,) = other.subgraphs
+        branch.operators[0].opcodeIndex, branch.tensors[1].buffer = len(model.operatorCodes), len(model.buffers)
+        model.operatorCodes += other.operatorCodes
+        model.buffers += other.buffers[1:]
+        model.subgraphs.append(branch)
 
-    model = edited(graph.serialize([graph.node(builder.ADD, [chosen, x], floats(4), [NONE])]), add_branch)
-    report = check("xnnpack", model, normal(4))
-    assert (labels(report), report.whole.label) == (["not checked", "passed"], "passed")
-    assert report.layers[0].reason == "it runs a subgraph"
+    return edited(graph.serialize([chosen]), add_branch)
+
+
+@pytest.mark.parametrize("sample", [pytest.param([1, -1, 1], marks=FULL), [-1, -1, -1]])
+def test_a_dynamic_tensor_may_be_declined_and_may_be_empty(faulty_layers, sample):
+    graph = builder.ModelBuilder()
+    x = graph.input(floats(3))
+    positive = graph.node(builder.RELU, [x], floats(3))
+    found = graph.node(builder.Operator(109), [positive], es.TensorInfo((None, 1), "int64"))  # WHERE
+    report = check(faulty_layers, graph.serialize([found]), np.float32(sample))
+    assert (labels(report), report.whole.label) == (["declined"] * 2, "declined")
+    assert "fixed sizes" in report.layers[1].reason
+
+
+def test_a_crash_on_the_chained_input_fails_the_layer():
+    graph, info = builder.ModelBuilder(), es.TensorInfo((1,), "int8", 1.0, 0)
+    model = graph.serialize([graph.node(builder.RELU, [graph.node(builder.RELU, [graph.input(info)], info)], info)])
+    Path("run.sh").write_text('grep -q A "$2" && exit 139; printf A > "$3"')  # one step above its input
+    report = check(None, model, np.int8([ord("A") - 1]), command="sh run.sh {model} {input} {output}")
+    assert (failures(report), report.layers[1].example.inputs[0].tobytes()) == ({"node1-RELU": "crash"}, b"A")
+
+
+def test_a_cut_keeps_the_scales_of_blocks_and_takes_any_name():
+    graph, rows = builder.ModelBuilder(), es.TensorInfo((2,), "int32")
+    weights = graph.constant(np.arange(64, dtype="int8").reshape(4, 16))  # two in each byte
+    scales = graph.constant(np.float16([[1], [2], [3], [4]]))
+    y = graph.node(builder.Operator(7), [graph.input(rows), weights], floats(2, 32))  # EMBEDDING_LOOKUP
+
+    def edit(model):
+        table, details = model.subgraphs[0].tensors[weights], schema().BlockwiseQuantizationT()
+        details.scales, details.zeroPoints, details.blockSize = scales, -1, 32
+        table.type, table.shape, table.quantization = (
+            schema().TensorType.INT4,
+            [4, 32],
+            schema().QuantizationParametersT(),
+        )
+        table.quantization.detailsType = schema().QuantizationDetails.BlockwiseQuantization
+        table.quantization.details = details
+        model.subgraphs[0].tensors[y].name = b"not UTF-8: \xff"
+
+    model = edited(graph.serialize([graph.node(builder.RELU, [y], floats(2, 32))]), edit)
+    layer, *_ = check(None, model, np.int32([0, 3]), command="false {model} {input} {output}").layers
+    assert layer.example.expected[0][:, 2].tolist() == [1 * 1, 1 * 4]
 
 
 @FULL

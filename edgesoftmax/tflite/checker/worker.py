@@ -147,7 +147,7 @@ def _delegated_outputs(interpreter: Any) -> set[int]:
 def _keep_tensors(interpreter: Any, folder: Path, indices: Sequence[int]) -> dict[str, Any]:
     """One invocation, with these tensors in place of the outputs."""
     _invoke(interpreter, load_arrays(folder / INPUTS))
-    save_arrays(folder / OUTPUTS.format(0), map(interpreter.get_tensor, indices))
+    save_arrays(folder / OUTPUTS.format(0), (_read(interpreter, index) for index in indices))
     return {"ran": 1, "seconds": None}
 
 
@@ -173,11 +173,21 @@ def _outputs(interpreter: Any, inputs: Sequence[HostArray], fillers: Sequence[Ho
             with suppress(ValueError):  # an output that the delegate made dynamic has no memory yet
                 interpreter.tensor(index)()[...] = filler
     _invoke(interpreter, inputs)
-    outputs = [np.asarray(interpreter.get_tensor(index)) for index in indices]
+    outputs = [_read(interpreter, index) for index in indices]
     for output, filler in zip(outputs, fillers):
         if output.shape != filler.shape:
             raise ValueError(f"the output has the shape {output.shape}, not {filler.shape}")
     return outputs
+
+
+def _read(interpreter: Any, index: int) -> HostArray:
+    try:
+        return np.asarray(interpreter.get_tensor(index))
+    except ValueError:  # it refuses a dynamic tensor with no elements, such as a list of no detections
+        for details in interpreter.get_tensor_details():
+            if details["index"] == index and 0 in details["shape"]:
+                return np.empty(details["shape"], details["dtype"])
+        raise
 
 
 def _invoke(interpreter: Any, inputs: Sequence[HostArray]) -> None:

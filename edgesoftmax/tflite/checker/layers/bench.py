@@ -23,7 +23,7 @@ from .graph import Graph, Piece, Tensors
 from .results import Example, Outcome
 
 _PATIENCE = 3600  # seconds for TFLite's own kernels, which are not on trial, and of which the reference ones are slow
-_ONLY_STATIC_SIZES = "only supports static-sized tensors"  # the interpreter's words, when it turns a delegate away
+_ONLY_STATIC_SIZES = "only supports static-sized tensors"  # the interpreter raises or logs it to turn a delegate away
 
 
 class Bench:
@@ -67,7 +67,7 @@ class Bench:
         self.has_loaded |= run.stage != LOADING
         if run.ending is Ending.ERROR and not self.has_loaded and isinstance(self.subject, Library):
             raise ArgumentError(printable(self.subject.why_not_loaded(run)))
-        if run.ending is Ending.ERROR and run.stage == PREPARING and _ONLY_STATIC_SIZES in run.message:
+        if run.ending is Ending.ERROR and run.stage == PREPARING and _ONLY_STATIC_SIZES in run.message + run.log:
             return replace(run, ending=Ending.DECLINED, message="the delegate takes only tensors of fixed sizes")
         return run
 

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from ....core.arrays import HostArray
+from ....core.errors import ArgumentError
 from ...interpreter import describe_interpreter
-from ..checking import HANGS_IN_A_ROW
+from ..checking import BREAKDOWNS, HANGS_IN_A_ROW
 from ..diagnosis import Cause
 from ..judging import Tolerance
+from ..processes import Ending
 from ..results import Verdict
 from ..runner import REFERENCE, WITHOUT_XNNPACK
 from ..subjects import Subject
@@ -53,6 +55,9 @@ def check_layers(
             whole, short_run = Outcome(WHOLE, graph.nodes, None, halt or "--only leaves layers out"), None
         else:
             whole, short_run = RunChecker(bench, checker.chained, layers, tolerance, on_progress).check()
+    if not any(outcome.verdict for outcome in (*layers, whole)):  # which says nothing about the delegate
+        remedy = "choose other layers, or leave out --only" if only else "give another model"
+        raise ArgumentError(f"no layer can be checked, such as {layers[0].name}: {layers[0].reason}; {remedy}")
     if required and whole.verdict is Verdict.DECLINED:  # a delegate may take a node alone, but not among others
         whole = replace(whole, verdict=Verdict.FAILED, cause=Cause.REQUIRED)
     return LayerReport(subject, describe_interpreter(), tolerance, required, graph.path, layers, whole, short_run)
@@ -79,13 +84,15 @@ class _LayerChecker:
     def __init__(self, bench: Bench, traced: dict[int, HostArray], tolerance: Tolerance, chains: bool) -> None:
         self._bench, self._graph, self._tolerance, self.chains = bench, bench.graph, tolerance, chains
         self._traced, self.chained = traced, dict(traced)
+        self._chain_is_right = True
 
     def check(self, node: Node, is_required: bool) -> Outcome:
         if node.obstacle:
             return Outcome(node.name, [node], None, node.obstacle)
         outcome, outputs = self._judge(node, is_required)
         if self.chains:
-            self._chain(node, outputs, outcome.was_taken and bool(outputs))
+            self._chain_is_right &= not (outcome.cause and outputs)
+            outcome = self._chain(node, outcome, outputs)
         for index in node.inputs:
             if self._graph.last_use[index] == node.index:
                 del self._traced[index]
@@ -104,7 +111,8 @@ class _LayerChecker:
             return Outcome(node.name, [node], None, "it has state: a second invocation gives another result"), ()
 
         if isinstance(truth, ReferenceTruth) and self._has_dynamic_range(node, trial):
-            other = bench.run_tflite(trial._replace(inputs=list(map(rounded_otherwise, trial.inputs))), REFERENCE)
+            inputs = [each._replace(values=rounded_otherwise(each.values)) for each in trial.inputs]
+            other = bench.run_tflite(trial._replace(inputs=inputs), REFERENCE)
             truth.allow(next(iter(other.invocations), truth.expected))
 
         run, outcome = bench.attempt(node.name, piece, trial)
@@ -134,13 +142,21 @@ class _LayerChecker:
             return Cause.NO_OUTPUT if _same(outputs, [each.values for each in trial.outputs]) else Cause.WRONG_LAYER
         return Cause.TFLITE_ERROR if judgement.verdict is Verdict.MATCHES_TFLITE and self._tolerance.strict else None
 
-    def _chain(self, node: Node, outputs: Sequence[HostArray], is_taken: bool) -> None:
-        """A node that the subject does not run is left to TFLite, as it would be in the whole model."""
-        if not is_taken or not _same(*(_values(node.inputs, each) for each in (self._traced, self.chained))):
+    def _chain(self, node: Node, outcome: Outcome, outputs: Sequence[HostArray]) -> Outcome:
+        """A crash or a hang fails the layer here too, unless a wrong result may have led to it."""
+        if not outputs or not _same(*(_values(node.inputs, each) for each in (self._traced, self.chained))):
             trial = self._bench.trial(self._graph.piece([node]), self.chained)
-            invocations = self._bench.run_subject(trial).invocations if is_taken else ()
-            outputs = next(iter(invocations or self._bench.run_tflite(trial, WITHOUT_XNNPACK).invocations), ())
+            run = self._bench.run_subject(trial) if outputs else None
+            outputs = run.invocations[0] if run and run.invocations else self._left_to_tflite(trial)
+            if run and run.ending in (Ending.CRASH, Ending.HANG) and self._chain_is_right:
+                cause, example = BREAKDOWNS[run.ending], example_of(trial, outputs)
+                outcome = Outcome(node.name, [node], Verdict.FAILED, run.failure, cause, log=run.log, example=example)
         self.chained.update((index, y) for index, y in zip(node.outputs, outputs) if index not in self._graph.constants)
+        return outcome
+
+    def _left_to_tflite(self, trial: Trial) -> Sequence[HostArray]:
+        """As it would be in the whole model. The outputs may have any shape, since the values decide some shapes."""
+        return next(iter(self._bench.run_tflite(trial._replace(outputs=[]), WITHOUT_XNNPACK).invocations), ())
 
 
 def _values(indices: Sequence[int], tensors: Tensors) -> list[HostArray]:

@@ -27,6 +27,7 @@ Tensors = Mapping[int, HostArray]
 """Values by the index of their tensor."""
 
 RANDOM = "its results are random"
+_RUNS_SUBGRAPH = "it runs a subgraph"
 
 _BUFFER_ALIGNMENT = 16
 _OMITTED = -1  # in place of an optional input
@@ -82,6 +83,9 @@ class Graph:
         for operator in self._graph.operators:
             self._add_node(operator, names[operator.opcodeIndex])
         self.whole = Piece(self.nodes, *ends)
+        self._subgraphs_are_quantized = any(
+            self._is_quantized(tensor) for graph in self._model.subgraphs[1:] for tensor in graph.tensors or ()
+        )
         self.last_use = {index: node.index for node in self.nodes for index in node.inputs}
         self.last_use.update(dict.fromkeys(self.whole.outputs, len(self.nodes)))
 
@@ -117,8 +121,11 @@ class Graph:
         return bool(_NUMBERS.fullmatch(self._type_name(index)))
 
     def has_quantized_weights(self, node: Node) -> bool:
+        """A node that runs a subgraph may use those of any subgraph."""
+        if node.obstacle == _RUNS_SUBGRAPH and self._subgraphs_are_quantized:
+            return True
         weights = self.constants.intersection(_indices(self._graph.operators[node.index].inputs))
-        return any("INT" in self._type_name(index) and self.label(index, np.empty(0)).scales for index in weights)
+        return any(self._is_quantized(self._graph.tensors[index]) for index in weights)
 
     def label(self, index: int, values: HostArray) -> Tensor:
         tensor = self._graph.tensors[index]
@@ -154,7 +161,7 @@ class Graph:
     def _obstacle(self, operator: Any) -> str:
         options = [each for each in (operator.builtinOptions, operator.builtinOptions2) if each is not None]
         if any(_SUBGRAPH_FIELD.search(field) for each in options for field in vars(each)):
-            return "it runs a subgraph"
+            return _RUNS_SUBGRAPH
         for index in _indices(operator.inputs) + _indices(operator.outputs):
             if self._graph.tensors[index].isVariable or self._type_name(index) == "RESOURCE":
                 return "it has state"
@@ -165,6 +172,10 @@ class Graph:
     def _type_name(self, index: int) -> str:
         code = self._graph.tensors[index].type
         return self._type_names.get(code, f"type {code}")
+
+    def _is_quantized(self, tensor: Any) -> bool:
+        has_scales = tensor.quantization is not None and any(_list(tensor.quantization.scale))
+        return "INT" in self._type_names.get(tensor.type, "") and (has_scales or _has_scale_tensors(tensor))
 
     def _weights_of(self, tensor: Any) -> HostArray:
         return self._data(self._model.buffers[tensor.buffer]) if tensor.buffer else np.empty(0, np.uint8)
@@ -199,8 +210,14 @@ class Graph:
             for field in ("inputs", "outputs", "intermediates"):
                 setattr(operator, field, renumber(_list(getattr(operator, field))))
 
-        written = {index for node in piece.nodes for index in node.outputs}
-        graph.tensors, buffers = [self._sized(index, tensors) for index in numbers], [np.empty(0, np.uint8)]
+        graph.tensors = [self._sized(index, tensors) for index in numbers]
+        for tensor in filter(_has_scale_tensors, graph.tensors):
+            tensor.quantization = copy.deepcopy(tensor.quantization)
+            details = tensor.quantization.details
+            details.scales, details.zeroPoints = renumber([details.scales, details.zeroPoints])
+        graph.tensors += [self._sized(index, tensors) for index in list(numbers)[len(graph.tensors) :]]
+
+        written, buffers = {index for node in piece.nodes for index in node.outputs}, [np.empty(0, np.uint8)]
         for index, tensor in zip(numbers, graph.tensors):
             if index in self.constants and index not in written:
                 buffers.append(_bytes(tensors[index]) if index in tensors else self._weights[index])
@@ -213,6 +230,7 @@ class Graph:
 
     def _sized(self, index: int, tensors: Tensors) -> Any:
         tensor = copy.copy(self._graph.tensors[index])
+        tensor.name = _text(tensor.name)  # the interpreter cannot list an input or output whose name is not UTF-8
         if index in tensors:
             tensor.shape, tensor.shapeSignature = list(tensors[index].shape), None
         return tensor
@@ -253,6 +271,11 @@ def _import_schema() -> Any:
             "or run the checker on a PC and reach this machine with --command"
         )
     return import_extra("ai_edge_litert.schema_py_generated", "tflite", "checking a model's layers")
+
+
+def _has_scale_tensors(tensor: Any) -> bool:
+    """Weights that are quantized in blocks name the tensors that hold their scales and zero points."""
+    return tensor.quantization is not None and hasattr(tensor.quantization.details, "scales")
 
 
 def _is_random(operator: str) -> bool:

@@ -23,11 +23,13 @@ from .bench import Bench, example_of
 from .errors import Error, Ruler, float_tolerance, ruler_for, worst
 from .graph import RANDOM, Node, Piece
 from .results import Outcome
+from .truth import rounded_otherwise, unmasked
 
 WHOLE = "whole-model"
 
 _LONGER_RUNS = (4, 8, 16)  # each overlaps the next by half
 _NOISY_RUNTIMES = 2
+_HIDDEN_STEPS = 4  # of 8 bits: what rounding the inputs of a few layers does to their result
 _NOISE_STEPS = np.array([-1, 0, 0, 0, 0, 0, 0, 1], np.int8)  # three times the variance of one rounding
 _PROBABILITY_STEPS = np.array([0, 1], np.int8)  # those of a long, flat row all round the same way
 
@@ -55,7 +57,14 @@ class RunChecker:
         if not graph.whole.outputs or not all(map(graph.holds_numbers, [*graph.whole.inputs, *graph.whole.outputs])):
             return Outcome(WHOLE, graph.nodes, None, "its inputs or outputs are not numbers"), None
         whole = self._judge(WHOLE, graph.whole, timed=True)
-        if whole.verdict is Verdict.DECLINED or any(layer.cause and layer.was_taken for layer in self._layers):
+        wrong = next((layer.nodes[0] for layer in self._layers if layer.cause and layer.was_taken), None)
+        if whole.cause is Cause.WRONG_TOGETHER and (unchecked := self._unchecked(graph.whole)):
+            last = unchecked[-1]
+            if wrong and wrong.index < last.index:  # the chain has lost that layer's fault, so the two must differ
+                reason = f"{wrong.name} is wrong, and its fault cannot be followed through {last.name}"
+                return Outcome(WHOLE, graph.nodes, None, reason), None
+            whole.reason = f"the fault may be in a layer that is not checked alone, such as {last.name}"
+        if whole.verdict is Verdict.DECLINED or wrong:
             return whole, None
         # Pairs are always tried, since later layers, such as a saturated softmax, can hide a fault from the output.
         repeats_the_chain = whole.error is not None and not whole.error.value
@@ -99,7 +108,7 @@ class RunChecker:
         if not run.invocations:
             return replace(outcome, example=example_of(trial, expected) if outcome.cause else None)
 
-        invocations = run.invocations[:1] if self._may_have_state(piece) else run.invocations
+        invocations = run.invocations[:1] if self._unchecked(piece) else run.invocations  # such a node may have state
         plain = list(map(self._ruler, piece.outputs))
         errors = [_measure([[ruler] for ruler in plain], outputs, expected) for outputs in invocations]
         if not all(error.is_allowed for error in errors):
@@ -111,14 +120,16 @@ class RunChecker:
                 return replace(outcome, cause=cause, error=error, example=example_of(trial, expected, outputs))
         return replace(outcome, verdict=Verdict.PASSED, error=max(errors, key=lambda error: error.share))
 
-    def _may_have_state(self, piece: Piece) -> bool:
-        return not self._stand_alone([node for node in piece.nodes if not self._computes_constants(node)])
+    def _unchecked(self, piece: Piece) -> list[Node]:
+        return [node for node in piece.nodes if not self._computes_constants(node) and not self._stand_alone([node])]
 
     def _ruler(self, index: int) -> Ruler:
         """That of the layer that writes it."""
-        inputs = self._writers[index].inputs if index in self._writers else ()
-        output, *known = self._bench.labelled([index, *(i for i in inputs if i in self._chained)], self._chained)
-        return ruler_for(output, known, self._tolerance)
+        output, writer = self._graph.label(index, self._chained[index]), self._writers.get(index)
+        if writer is None:
+            return ruler_for(output, [], self._tolerance)
+        inputs = [self._graph.label(*each) for each in self._values(writer.inputs)]
+        return ruler_for(output, unmasked(writer, inputs), self._tolerance)
 
     def _right_results(self, piece: Piece, trial: Trial) -> Iterator[Sequence[HostArray]]:
         """Of TFLite's own kernels, and of runtimes that round differently between the nodes."""
@@ -137,6 +148,8 @@ class RunChecker:
             if self._stand_alone([node]):
                 run = self._bench.run_tflite(self._bench.trial(self._graph.piece([node]), tensors), WITHOUT_XNNPACK)
                 outputs.update(zip(node.outputs, next(iter(run.invocations), ())))
+            elif self._graph.has_quantized_weights(node):  # the chain lacks the subject's own rounding to 8 bits
+                outputs = {index: rounded_otherwise(values, _HIDDEN_STEPS) for index, values in outputs.items()}
             for index, values in outputs.items():
                 noisy[index] = _with_noise(node, self._graph.label(index, values), self._tolerance, random)
                 if index in results:

@@ -17,7 +17,9 @@ from .errors import RELATIVE, Error, distances, magnitude_of, ruler_for, worst
 from .graph import Node
 
 _BLOCK = 2**16  # entries of a softmax at a time: exact maths takes about 100 bytes for each
-_NEGLIGIBLE = 1e-30  # a probability
+_NEGLIGIBLE_LOGIT = -69  # from its row's largest, which makes a probability of 1e-30
+_MASKED_LOGIT = -1000  # even if its whole row is as low. The usual masks are -1e4 and below
+_SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 
 
 class Judgement(NamedTuple):
@@ -45,13 +47,11 @@ class ExactTruth:
     def __init__(self, node: Node, x: Tensor, y: Tensor, theirs: HostArray | None, tolerance: Tolerance) -> None:
         self._case = Case(node.operator == "LOG_SOFTMAX", _encoding(x), _encoding(y), x.values.shape, "", node.beta)
         self._x, self._theirs = as_rows(x.values), theirs
-        expected, unmasked = np.empty(self._x.shape, y.values.dtype), self._x.copy()
+        expected = np.empty(self._x.shape, y.values.dtype)
         for rows, problem in self._problems():
             expected[rows] = problem.expected
-            if not x.scales:  # a mask of -1e9 has no part in the result, and as a magnitude would excuse anything
-                unmasked[rows][problem.probabilities(log=False) < _NEGLIGIBLE] = 0
         self.expected = [expected.reshape(y.values.shape)]
-        self._ruler = ruler_for(y._replace(values=expected), [x._replace(values=unmasked)], tolerance)
+        self._ruler = ruler_for(y._replace(values=expected), unmasked(node, [x]), tolerance)
 
     def judge(self, outputs: Sequence[HostArray]) -> Judgement:
         limit, unit, magnitude, _ = self._ruler
@@ -88,22 +88,32 @@ def find_truth(
     tolerance: Tolerance,
 ) -> ExactTruth | ReferenceTruth | None:
     """`outputs` give the types, and `reference` is what the reference kernel gave, if it ran."""
-    if node.operator in ("SOFTMAX", "LOG_SOFTMAX") and _has_exact_answer(inputs[0].values):
+    if node.operator in _SOFTMAXES and _has_exact_answer(inputs[0].values):
         try:
             return ExactTruth(node, inputs[0], outputs[0], reference[0] if reference else None, tolerance)
         except ArgumentError:  # a type or a beta that our maths does not take
             pass
     if reference is None:
         return None
-    return ReferenceTruth(inputs, [each._replace(values=values) for each, values in zip(outputs, reference)], tolerance)
+    expected = [each._replace(values=values) for each, values in zip(outputs, reference)]
+    return ReferenceTruth(unmasked(node, inputs), expected, tolerance)
 
 
-def rounded_otherwise(x: Tensor) -> Tensor:
-    """Floats as a kernel might see them that rounds them to 8 bits with a scale of its own."""
-    if x.values.dtype.kind != "f":
+def unmasked(node: Node, inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+    """With 0 for a softmax's masked logits. As a magnitude, a mask of -1e9 would excuse any probabilities."""
+    if node.operator not in _SOFTMAXES or not inputs or inputs[0].values.dtype.kind != "f":
+        return inputs
+    x = inputs[0].values
+    lowest = np.fmax(x.max(axis=-1, keepdims=True, initial=_MASKED_LOGIT) + _NEGLIGIBLE_LOGIT, _MASKED_LOGIT)
+    return [inputs[0]._replace(values=np.where(x < lowest, x.dtype.type(0), x))]
+
+
+def rounded_otherwise(x: HostArray, steps: float = 1) -> HostArray:
+    """Floats as a kernel might see them that rounds them to 8 bits with a scale of its own, or `steps` as coarse."""
+    if x.dtype.kind != "f":
         return x
-    shares = np.random.default_rng(0).random(x.values.shape, np.float32) - 0.5
-    return x._replace(values=np.asarray(x.values + shares * (magnitude_of(x) / 127), x.values.dtype))
+    shares = np.random.default_rng(0).random(x.shape, np.float32) - 0.5
+    return np.asarray(x + shares * (steps * magnitude_of(Tensor("", x)) / 127), x.dtype)
 
 
 def _has_exact_answer(x: HostArray) -> bool:

@@ -89,6 +89,7 @@ def failure_facts(outcome: Outcome) -> dict[str, str]:
         "shapes": _shapes(example) if example else "",
         "outcome": outcome_text(outcome),
         "furthest": _furthest(example, outcome.error.output) if example and outcome.error else "",
+        "note": outcome.reason if outcome.error else "",
         "printed": outcome.log,
         "saved": "\n".join(map(str, outcome.files)),
     }
