@@ -10,15 +10,18 @@ from __future__ import annotations
 
 import functools
 import json
+import math
 import multiprocessing
 import re
+import statistics
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from timeit import timeit
 from typing import Any
 
 import numpy as np
 
 import edgesoftmax as es
-from edgesoftmax.bench.timing import Effort, best_times
 
 from . import engines, tables
 from .catalog import MODELS, Model, add_models_option, making, new_parser
@@ -90,16 +93,28 @@ def time(model: Model, home: Path, rounds: int) -> Figures:
     for name in model.inputs:
         inputs, forms = load_inputs(home, name), [*model.forms(name), tables.ON_TWO_THREADS]
         calls = {(form, run): functools.partial(run, inputs) for form in forms for run in runs[form]}
-        seconds = best_times(calls, Effort(rounds, _SECONDS_PER_BATCH))
+        seconds = median_times(calls, rounds)
         figures[name] = {form: min(seconds[form, run] for run in runs[form]) for form in forms}
     return figures
+
+
+def median_times(calls: Mapping[Any, Callable[[], object]], rounds: int) -> dict[Any, float]:
+    """A whole model runs too long for any round to escape the machine's drift, so the best one would be luck."""
+    counts = {name: math.ceil(_SECONDS_PER_BATCH / timeit(call, number=1)) for name, call in calls.items()}
+    seconds: dict[Any, list[float]] = {name: [] for name in calls}
+    for number in range(rounds):
+        for name, call in list(calls.items())[:: -1 if number % 2 else 1]:
+            if counts[name] > 1:
+                call()  # a short run would feel the caches that another left
+            seconds[name].append(timeit(call, number=counts[name]) / counts[name])
+    return {name: statistics.median(each) for name, each in seconds.items()}
 
 
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("steps", nargs="+", choices=("accelerate", "check", "time", "tables"))
     add_models_option(parser)
-    parser.add_argument("--rounds", type=int, default=3, help="of timing, each of at least two runs; the best counts")
+    parser.add_argument("--rounds", type=int, default=9, help="of timing; the median counts")
     args = parser.parse_args()
     homes = {MODELS[name]: args.folder / name for name in args.only}
     for model, home in homes.items():
