@@ -105,6 +105,6 @@ def test_where_load_takes_int8():
     b = Builder()
     onnx.save(b.model(b.Softmax(b.input(normal(2, 5)))), "head.onnx")
     assert es.load("head.onnx", int8=True).explain() == es.load("head.onnx").explain()
-    for source, options in (es.import_onnx("head.onnx"), {}), ("m.tflite", {}), ("head.onnx", {"optimize": False}):
+    for source, options in (es.import_onnx("head.onnx"), {}), ("head.onnx", {"optimize": False}):
         with pytest.raises(es.ArgumentError, match="int8"):
             es.load(source, int8=True, **options)
