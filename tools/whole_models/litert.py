@@ -11,11 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from edgesoftmax.bench.timing import Effort, best_times
-
 from . import engines
 from .catalog import LITERT_INPUTS, MODELS, new_parser
-from .measure import load_inputs, peak_megabytes
+from .measure import load_inputs, median_times, peak_megabytes
 from .tables import markdown
 
 _FLOAT, _DYNAMIC = "tflite", "tflite_dynamic"
@@ -43,7 +41,7 @@ def rows_of(name: str, home: Path, rounds: int) -> Iterator[list[str]]:
     inputs, seconds = load_inputs(home, LITERT_INPUTS[name]), {}
     for threads in 1, 2:
         calls = {form: functools.partial(engines.start(MODELS[name], home, form, threads), inputs) for form in _TITLES}
-        seconds[threads] = best_times(calls, Effort(rounds, 0.2))
+        seconds[threads] = median_times(calls, rounds)
     for form, (output, peak) in results.items():
         over_float, over_dynamic = (
             [each[peer] / each[form] for each in seconds.values()] for peer in (_FLOAT, _DYNAMIC)
@@ -63,7 +61,7 @@ def rows_of(name: str, home: Path, rounds: int) -> Iterator[list[str]]:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--only", nargs="+", choices=LITERT_INPUTS, default=list(LITERT_INPUTS), help="these models")
-    parser.add_argument("--rounds", type=int, default=3, help="of timing, each of at least two runs; the best counts")
+    parser.add_argument("--rounds", type=int, default=9, help="of timing; the median counts")
     args = parser.parse_args()
     for name in args.only:
         if not (args.folder / name / _DYNAMIC).exists():
