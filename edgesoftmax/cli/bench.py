@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import argparse
-import importlib.util
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeVar
 
 from ..bench import memory, plots, report, sweep
 from ..bench.classes import CLASSES
@@ -20,9 +18,8 @@ from ..core.errors import ArgumentError
 from ..core.tensor_info import TensorInfo
 from ..support.files import replacing
 from ..support.outputs import Kind, check_outputs
+from ..support.progress import progress
 from . import options
-
-Item = TypeVar("Item")
 
 _MAX_RANK = 6  # XNNPACK's
 _TIMES = Kind("a benchmark's JSON report", rb'\{\s*"machine":')
@@ -68,7 +65,9 @@ def main(args: argparse.Namespace) -> int:
     print(report.heading(machine), flush=True)
     results = _run(cases, args.quick)
     footprints = (
-        [memory.measure(probe) for probe in _progress(memory.probes(args.quick))] if memory.NAME in names else []
+        [memory.measure(probe) for probe in progress(memory.probes(args.quick), "measuring memory", "case")]
+        if memory.NAME in names
+        else []
     )
     print(report.sweep_table(results) if args.sweep else report.tables(results, footprints))
 
@@ -87,7 +86,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _run(cases: Sequence[Case], quick: bool) -> list[Result]:
-    return [run_case(case, QUICK if quick else THOROUGH) for case in _progress(cases)]
+    return [run_case(case, QUICK if quick else THOROUGH) for case in progress(cases, "timing", "case")]
 
 
 def _logits(name: str) -> Logits:
@@ -107,12 +106,3 @@ def _select(words: Sequence[str], names: Sequence[str]) -> list[str]:
             raise ArgumentError(f"no class is named like {word!r}; choose from {', '.join(names)}")
         chosen.update(matches)
     return [name for name in names if name in chosen or not words]
-
-
-def _progress(items: Sequence[Item]) -> Iterable[Item]:
-    if importlib.util.find_spec("tqdm") is None:  # the benchmark runs on a board that has only the runtime
-        return items
-    from tqdm import tqdm
-
-    bar: Iterable[Item] = tqdm(items, unit="case", leave=False, disable=None)
-    return bar
