@@ -12,6 +12,7 @@ from ..support.extras import import_extra, library_path
 
 DOMAIN, VERSION = "edgesoftmax.onnxruntime", 3
 MAX_RANK = 12  # of a tensor that our attention takes
+MAX_JOINED_LAYERS = 4  # in one EdgeLinear
 RUNTIME_ERRORS = (Exception,)  # its exceptions share no other base
 _FATAL = 4  # a log level: every lesser error also arrives as an exception
 

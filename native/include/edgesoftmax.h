@@ -367,9 +367,11 @@ typedef struct es_layer {
   size_t count;
 } es_layer;
 
-/* Runs one to four ES_LINEAR layers on the same input, which it rounds only once. Each gives the
- * bits that it would alone. Their plans must agree in `length`, `threads` and `isa`, and then need
- * one workspace of the same size. `threads` may be NULL. */
+enum { ES_MAX_JOINED_LAYERS = 4 };
+
+/* Runs one to that many ES_LINEAR layers on the same input, which it rounds only once. Each gives
+ * the bits that it would alone. Their plans must agree in `length`, `threads` and `isa`, and then
+ * need one workspace of the same size. `threads` may be NULL. */
 es_status es_run_linear_layers(const es_layer *layers, size_t count, size_t outer, void *workspace,
                                const es_lent_threads *threads);
 

@@ -3,8 +3,6 @@
 #include "runtime/running.h"
 #include "sorting.h"
 
-#define MOST_LAYERS 4
-
 static es_status read_layer(const es_layer *layer, size_t outer, void *workspace, es_job *job) {
   if (!layer->plan) return ES_ERROR_NULL;
   if (layer->plan->descriptor.op != ES_LINEAR) return ES_ERROR_ENTRY;
@@ -32,10 +30,10 @@ static es_status check_pair(const es_job *writer, const es_job *other) {
 es_status es_run_linear_layers(const es_layer *layers, size_t count, size_t outer, void *workspace,
                                const es_lent_threads *threads) {
   if (!layers) return ES_ERROR_NULL;
-  if (!count || count > MOST_LAYERS) return ES_ERROR_OPERAND;
+  if (!count || count > ES_MAX_JOINED_LAYERS) return ES_ERROR_OPERAND;
   if (threads && threads->size != sizeof *threads) return ES_ERROR_STRUCT_SIZE;
   if (threads && !threads->run) return ES_ERROR_NULL;
-  es_job jobs[MOST_LAYERS], *first = NULL;
+  es_job jobs[ES_MAX_JOINED_LAYERS], *first = NULL;
   for (size_t i = 0; i < count; i++) {
     es_status status = read_layer(layers + i, outer, workspace, jobs + i);
     for (size_t j = 0; !status && j < i; j++)

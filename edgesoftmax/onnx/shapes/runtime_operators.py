@@ -10,7 +10,7 @@ import onnx_ir as ir
 
 from ...graph.sizes import Size
 from ..nodes import MICROSOFT, attribute_of
-from ..session import DOMAIN
+from ..session import DOMAIN, MAX_JOINED_LAYERS
 from .evaluation import new_size
 
 Shape = tuple[Size, ...]
@@ -123,7 +123,7 @@ RESULTS: dict[str, dict[int, Result]] = {
     **{f"{DOMAIN}.{age}Attention": {0: Result(ir.DataType.FLOAT, _our_attention)} for age in ("Edge", "")},
     **{f"{DOMAIN}.{age}{name}": {0: _LIKE_INPUT} for age in ("Edge", "") for name in ("Softmax", "LogSoftmax")},
     **{f"{DOMAIN}.Edge{name}": {0: _LIKE_INPUT} for name in ("LayerNorm", "RmsNorm")},
-    f"{DOMAIN}.EdgeLinear": {layer: Result(0, partial(_linear, layer)) for layer in range(4)},
+    f"{DOMAIN}.EdgeLinear": {layer: Result(0, partial(_linear, layer)) for layer in range(MAX_JOINED_LAYERS)},
     f"{DOMAIN}.EdgeRotary": {0: Result(0, _rotary)},
     # It puts these two in the standard domain, the first before that had one.
     "LayerNormalization": {0: Result(1)},

@@ -3,8 +3,10 @@
 
 #include "node.h"
 
-#define MOST_LAYERS 4
+#define MOST_LAYERS 4  /* the stored format has ports for this many */
 #define MOST_PIECES 64 /* for the session's threads to share */
+
+_Static_assert(MOST_LAYERS <= ES_MAX_JOINED_LAYERS, "one call must run them all");
 
 enum { X, RESIDUAL, WEIGHTS, BIAS }; /* the last two come again for each layer */
 

@@ -5,8 +5,6 @@
 #include "delegate.h"
 #include "layer.h"
 
-#define MOST_LAYERS 4
-
 /* Ours rounds each row, and cuts XNNPACK's partition. A smaller layer does not win that back. */
 #define LEAST_WEIGHTS 16384
 #define LEAST_INPUTS 32
@@ -14,7 +12,8 @@
 /* For one row, XNNPACK is as quick as we are with weights that are bytes already. */
 #define LEAST_BYTES_FOR_ONE_ROW 131072
 
-_Static_assert(MOST_LAYERS *(ES_MAX_LAYER_STEPS + 2) <= ES_MAX_MEMBERS, "it may have more nodes");
+_Static_assert(ES_MAX_JOINED_LAYERS *(ES_MAX_LAYER_STEPS + 2) <= ES_MAX_MEMBERS,
+               "it may have more nodes");
 
 typedef struct layer {
   es_found_layer found;
@@ -26,7 +25,7 @@ typedef struct layer {
 
 typedef struct linear {
   size_t count, rows;
-  layer layers[MOST_LAYERS];
+  layer layers[ES_MAX_JOINED_LAYERS];
 } linear;
 
 enum { INPUT, OUTPUT, BIAS, RESIDUAL, WEIGHTS, MOST_OPERANDS };
@@ -92,7 +91,7 @@ static void add_siblings(const es_graph *graph, const es_options *options, es_me
                          linear *node) {
   const es_found_layer *first = &node->layers[0].found;
   for (es_operator *op = members->list[0] + 1;
-       op <= es_reader(graph, first->x) && node->count < MOST_LAYERS; op++) {
+       op <= es_reader(graph, first->x) && node->count < ES_MAX_JOINED_LAYERS; op++) {
     layer *l = &node->layers[node->count];
     if (op->code != TFL_FULLY_CONNECTED || !op->is_plain || op->is_claimed ||
         es_input(op, 0) != first->x)
@@ -151,8 +150,8 @@ static void spread_residual(const layer *l, const tfl_context *context, es_opera
 static const char *run(const es_node *claimed, const tfl_context *context) {
   const linear *node = claimed->state;
   if (!node->rows) return NULL;
-  es_operand operands[MOST_LAYERS][MOST_OPERANDS];
-  es_layer layers[MOST_LAYERS];
+  es_operand operands[ES_MAX_JOINED_LAYERS][MOST_OPERANDS];
+  es_layer layers[ES_MAX_JOINED_LAYERS];
   for (size_t i = 0; i < node->count; i++) {
     const layer *l = &node->layers[i];
     layers[i] = (es_layer){l->plan, operands[i], list_operands(l, context, operands[i])};

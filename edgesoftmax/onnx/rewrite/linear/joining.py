@@ -5,12 +5,11 @@ from __future__ import annotations
 import onnx_ir as ir
 
 from ...nodes import attribute_of, input_of, operator_of
-from ...session import DOMAIN
+from ...session import DOMAIN, MAX_JOINED_LAYERS
 from ..editor import Editor
 from ..rule import Rule
 
 LINEAR = f"{DOMAIN}.EdgeLinear"
-MAX_LAYERS = 4
 
 
 def _join(editor: Editor, first: ir.Node) -> str | None:
@@ -18,7 +17,7 @@ def _join(editor: Editor, first: ir.Node) -> str | None:
         return None
     x = first.inputs[0]
     others = [node for node in editor.readers(x) if node is not first and _may_join(editor, node)]
-    layers = [first, *others][:MAX_LAYERS]
+    layers = [first, *others][:MAX_JOINED_LAYERS]
     if len(layers) == 1:
         return None
     inputs = [x, None, *(input_of(node, position) for node in layers for position in (2, 3))]
