@@ -98,7 +98,6 @@ def test_the_graph_capturing_exporter(tmp_path):
     assert len(report.fused) == 1 and "Transpose" not in operators(target), report
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("attend", [fused, shared_heads, causal])
 def test_the_attention_operator_of_opset_23(attend, monkeypatch, tmp_path):
     def with_whole_mask(q, k, v, kept):  # ONNX Runtime takes no other
