@@ -212,6 +212,15 @@ INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   EACH (i, 4) store_halves(p + i * stride, p + (i + 4) * stride, rows[i]);
 }
 
+/* In each half: the sums of a's two pairs, then those of b's. vhaddps is slower. */
+INLINE vreal add_pairs(vreal a, vreal b) {
+  return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+}
+INLINE void v_store_sums(real *p, const vreal v[4]) {
+  const vreal sums = add_pairs(add_pairs(v[0], v[1]), add_pairs(v[2], v[3]));
+  _mm_storeu_ps(p, _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1));
+}
+
 typedef uint8_t vbytes __attribute__((vector_size(32)));
 
 INLINE vbytes vb_set(uint8_t value) { return (vbytes)_mm256_set1_epi8((char)value); }

@@ -167,6 +167,17 @@ INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   EACH (i, 4) store_quarters(p + i * stride, 4 * stride * sizeof *p, (__m512i)rows[i]);
 }
 
+/* In each quarter: the sums of a's two pairs, then those of b's. */
+INLINE vreal add_pairs(vreal a, vreal b) {
+  return _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xdd);
+}
+INLINE void v_store_sums(real *p, const vreal v[4]) {
+  vreal sums = add_pairs(add_pairs(v[0], v[1]), add_pairs(v[2], v[3]));
+  sums += v_swap_lanes(sums, 8);
+  sums += v_swap_lanes(sums, 4);
+  memcpy(p, &sums, 4 * sizeof *p);
+}
+
 typedef uint8_t vbytes __attribute__((vector_size(64)));
 
 INLINE vbytes vb_set(uint8_t value) { return (vbytes)_mm512_set1_epi8((char)value); }

@@ -182,6 +182,10 @@ INLINE void v_store_quads(real *p, size_t stride, const vreal v[4]) {
   EACH (i, 4) v_store(p + i * stride, rows[i]);
 }
 
+INLINE void v_store_sums(real *p, const vreal v[4]) {
+  v_store(p, vpaddq_f32(vpaddq_f32(v[0], v[1]), vpaddq_f32(v[2], v[3])));
+}
+
 typedef uint8x16_t vbytes;
 
 INLINE vbytes vb_set(uint8_t value) { return vdupq_n_u8(value); }

@@ -34,6 +34,7 @@
  *   v_load_pairs, v_load_triples     lane i of v[c] is p[2 * i + c], or p[3 * i + c]
  *   v_load_quads(p, stride, v)       lane i of v[c] is p[stride * i + c], for c below 4
  *   and the v_store_ of each
+ *   v_store_sums(p, v)               p[c] is the sum of the lanes of v[c], for c below 4
  *
  * In float32, for 8-bit tables
  *   vbytes                           BUNDLE * LANES uint8_t; + - ^ & | work on it

@@ -263,12 +263,19 @@ def test_one_query_over_a_transposed_cache_is_fused_only_on_request(decided):
 
 
 @pytest.mark.parametrize(
-    "queries, keys, batch, reason",
-    [(1, None, 1, "too few queries"), (None, 200, 1, "fused: nodes"), (20, 20, None, "may grow past its scores")],
+    "queries, keys, depth, batch, reason",
+    [
+        (1, None, 256, 1, "too few queries"),
+        (None, 200, 256, 1, "fused: nodes"),
+        (None, 20, 256, 1, "too small"),
+        (None, None, 256, 1, "fused: nodes"),
+        (None, None, 248, 1, "too small"),
+        (20, 20, 8, None, "may grow past its scores"),
+    ],
 )
-def test_sizes_that_the_model_lets_vary_are_not_judged_by_their_placeholders(queries, keys, batch, reason, capfd):
+def test_sizes_that_the_model_lets_vary_are_judged_by_their_worst_case(queries, keys, depth, batch, reason, capfd):
     graph = builder.ModelBuilder()
-    shapes = (1, queries, 8), (1, 8, keys), (batch, keys, 8), (1, queries, keys), (batch, queries, 8)
+    shapes = (1, queries, depth), (1, depth, keys), (batch, keys, depth), (1, queries, keys), (batch, queries, depth)
     *inputs, scores, result = (es.TensorInfo(shape, "float32") for shape in shapes)
     q, k, v = map(graph.input, inputs)
     weights = graph.softmax(graph.node(builder.BATCH_MATMUL, [q, k], scores, [False, False]), scores)

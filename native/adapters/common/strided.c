@@ -88,11 +88,10 @@ bool es_reshape(es_strided *t, const es_shape *shape) {
 }
 
 void es_broadcast(es_strided *t, const es_shape *shape) {
-  const es_strided before = *t;
-  t->shape = *shape;
   for (size_t n = 1; n <= shape->rank; n++)
     t->strides[shape->rank - n] =
-        es_size_from_end(&before.shape, n) == 1 ? 0 : before.strides[before.shape.rank - n];
+        es_size_from_end(&t->shape, n) == 1 ? 0 : t->strides[t->shape.rank - n];
+  t->shape = *shape;
 }
 
 char *es_position(const es_strided *t, size_t axes, size_t index) {

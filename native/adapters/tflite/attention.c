@@ -12,14 +12,20 @@
  * gains. */
 #define MANY_KEYS 128
 
-/* A chain costs about 3 microseconds beyond its arithmetic.
- * It gains about a tenth on XNNPACK's floats, and more on the interpreter's integers. So it needs
- * this much work, in multiplications. The softmax counts as some for each score, and the
- * interpreter takes about as long for one query as for a tile of them. */
+/* A chain costs a microsecond or two beyond its arithmetic. It gains about a tenth on XNNPACK's
+ * floats, and more on the interpreter's integers. So it needs this much work, in multiplications.
+ * The softmax counts as some for each score, and the interpreter takes about as long for one query
+ * as for a tile of them. */
 #define LEAST_FLOAT_WORK 1e6
 #define LEAST_INTEGER_WORK 2.5e5
 #define SOFTMAX_WORK 40
 #define TILE_QUERIES 16
+
+/* Where the model lets the keys vary, a run may have only one. The chain then gains nothing, and
+ * the layers around it must be large enough to hide the cut. A width is heads times depth. */
+#define LEAST_FLOAT_WIDTH 256
+#define LEAST_INTEGER_WIDTH 64
+#define LEAST_DEPTH 16
 
 /* Reading a float bias for each score costs what fusing gains, until the scores outgrow the caches.
  */
@@ -33,7 +39,8 @@ typedef struct attention {
   int32_t threads;
   bool has_integers, int8;
   es_plans plans, excluding_plans; /* with the chain's rules, and without */
-  es_joined joined;                /* these two last until the shapes change */
+  es_binding binding;              /* these three last until the shapes change */
+  es_joined joined;
   es_exclusion exclusion;
 } attention;
 
@@ -104,14 +111,17 @@ static bool must_copy_cache(const es_fusion *fusion, const es_layout *l, const e
 }
 
 static bool is_small(const attention *a, const es_layout *l) {
-  const double queries = fmax((double)es_size_from_end(l->scores, 2), TILE_QUERIES),
-               scores = (double)es_product(l->scores, l->scores->rank - 2) * queries *
-                        (double)es_size_from_end(l->scores, 1),
+  const double heads = (double)es_product(l->scores, l->scores->rank - 2),
                depths = (double)(es_size_from_end(&l->factors[ES_Q], 1) +
                                  es_size_from_end(&l->product, 1));
-  return !a->fusion.queries_vary && !a->fusion.keys_vary &&
-         scores * (depths + SOFTMAX_WORK) <
-             (a->has_integers ? LEAST_INTEGER_WORK : LEAST_FLOAT_WORK);
+  if (a->fusion.keys_vary)
+    return depths / 2 < LEAST_DEPTH ||
+           heads * depths / 2 < (a->has_integers ? LEAST_INTEGER_WIDTH : LEAST_FLOAT_WIDTH);
+  const double queries = a->fusion.queries_vary ? 1 : (double)es_size_from_end(l->scores, 2),
+               scores =
+                   heads * fmax(queries, TILE_QUERIES) * (double)es_size_from_end(l->scores, 1);
+  return scores * (depths + SOFTMAX_WORK) <
+         (a->has_integers ? LEAST_INTEGER_WORK : LEAST_FLOAT_WORK);
 }
 
 /* With few keys for the model's width, a chain is a few percent of its block, and gains less than
@@ -205,14 +215,15 @@ static const char *claim(const es_graph *graph, const es_options *options, es_me
   return obstacle;
 }
 
-static void forget_addends(attention *a) {
+static void forget_shapes(attention *a) {
   free(a->joined.bias.data), free(a->joined.mask.data), free(a->exclusion.inverse);
   a->joined = (es_joined){0}, a->exclusion = (es_exclusion){0};
+  a->binding.is_reusable = false;
 }
 
 static const char *prepare(const es_node *node, tfl_context *context, const es_options *options) {
   attention *a = node->state;
-  forget_addends(a);
+  forget_shapes(a);
   es_layout l;
   es_chain chain = {0};
   const char *failure = try_plan(a, context, &l, &chain);
@@ -227,15 +238,9 @@ static const char *prepare(const es_node *node, tfl_context *context, const es_o
 }
 
 static const char *run_chain(attention *a, const tfl_context *context, es_chain *chain) {
-  es_layout l;
-  es_strided addends[ES_MAX_STEPS], result;
-  const char *failure = es_lay_out(&a->fusion, context, &l);
-  if (failure || !es_elements(&l.result)) return failure;
-  if (es_elements(&l.result) * es_stored_size(a->fusion.result_info.type) !=
-      context->tensors[a->fusion.paths[ES_RESULT].tensor].bytes)
-    return "its output has another size than its inputs give";
-  if ((failure = es_bind_operands(&a->fusion, &l, context, chain, addends, &result)))
-    return failure;
+  const char *failure = es_bind_operands(&a->fusion, context, &a->binding, chain);
+  if (failure || !chain->operands[ES_Y].data) return failure;
+  const es_strided *addends = a->binding.addends, *result = &a->binding.result;
   const bool excludes = es_exclude_keys(&a->fusion, context, addends, &a->exclusion, chain);
   if ((!excludes && (failure = es_join_addends(&a->fusion, addends, &a->joined, chain))) ||
       (failure = es_chain_plan(chain, excludes ? &a->excluding_plans : &a->plans, a->threads)) ||
@@ -248,8 +253,8 @@ static const char *run_chain(attention *a, const tfl_context *context, es_chain 
                            : es_chain_run(chain->borrowed.plan, chain->operands, workspace));
   free(workspace);
   if (failure || !chain->owned[ES_Y]) return failure;
-  const es_strided computed = es_in_c_order(chain->owned[ES_Y], result.info, result.shape);
-  es_copy(&computed, &result);
+  const es_strided computed = es_in_c_order(chain->owned[ES_Y], result->info, result->shape);
+  es_copy(&computed, result);
   return NULL;
 }
 
@@ -263,7 +268,7 @@ static const char *run(const es_node *node, const tfl_context *context) {
 
 static void release(void *state) {
   attention *a = state;
-  forget_addends(a);
+  forget_shapes(a);
   es_release_plans(&a->plans), es_release_plans(&a->excluding_plans);
 }
 

@@ -95,13 +95,16 @@ static const char *join(const es_path *scores, es_strided *addends, es_chain *ch
   return NULL;
 }
 
-const char *es_join_addends(const es_fusion *fusion, es_strided *addends, es_joined *kept,
+const char *es_join_addends(const es_fusion *fusion, const es_strided *given, es_joined *kept,
                             es_chain *chain) {
   const es_path *scores = &fusion->paths[ES_SCORES];
   es_strided *bias = &chain->operands[ES_CHAIN_BIAS], *mask = &chain->operands[ES_CHAIN_MASK];
   if (kept->bias.data) return *bias = kept->bias, *mask = kept->mask, NULL;
-  for (size_t i = 0; i < scores->size; i++)
+  es_strided addends[ES_MAX_STEPS];
+  for (size_t i = 0; i < scores->size; i++) {
+    addends[i] = given[i];
     if (addends[i].info.type && scores->steps[i].kind == ES_FILL) drop_repeats(&addends[i]);
+  }
   const char *failure = join(scores, addends, chain);
   if (failure || !fusion->has_constant_addends || !chain->owned[ES_CHAIN_BIAS]) return failure;
   *kept = (es_joined){*bias, *mask};

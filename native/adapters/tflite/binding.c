@@ -109,9 +109,8 @@ static bool find_cuts(const es_path *path, const es_layout *l, const es_chain *c
   return true;
 }
 
-const char *es_bind_operands(const es_fusion *fusion, const es_layout *l,
-                             const tfl_context *context, es_chain *chain, es_strided *addends,
-                             es_strided *result) {
+static const char *bind(const es_fusion *fusion, const es_layout *l, const tfl_context *context,
+                        es_chain *chain, es_strided *addends, es_strided *result) {
   const es_path *path = &fusion->paths[ES_SCORES];
   const char *failure = follow_result(fusion, l->product, context, result);
   for (size_t i = 0; !failure && i <= ES_V; i++)
@@ -159,6 +158,48 @@ const char *es_bind_operands(const es_fusion *fusion, const es_layout *l,
   if (es_reshape(&chain->operands[ES_Y], &shape) && es_has_contiguous_rows(&chain->operands[ES_Y]))
     return NULL;
   return es_chain_own(chain, ES_Y, es_allocate(result->info, shape));
+}
+
+/* The interpreter may move a tensor between runs. */
+static bool find_data(const tfl_context *context, int index, es_strided *t) {
+  const tfl_tensor *tensor = &context->tensors[index];
+  t->data = tensor->data;
+  return t->data && es_elements(&t->shape) <= tensor->bytes / es_stored_size(t->info.type);
+}
+
+/* Working out the shapes takes as long as a short input's attention. */
+static bool bind_again(const es_fusion *fusion, const tfl_context *context, es_binding *b,
+                       es_chain *chain) {
+  const es_path *scores = &fusion->paths[ES_SCORES];
+  for (size_t i = 0; i < scores->size; i++)
+    if (b->addends[i].info.type && !find_data(context, scores->steps[i].tensor, &b->addends[i]))
+      return false;
+  for (size_t i = 0; i <= ES_V; i++) {
+    if (!find_data(context, fusion->paths[i].tensor, &b->factors[i])) return false;
+    chain->operands[i] = b->factors[i];
+  }
+  if (!find_data(context, fusion->paths[ES_RESULT].tensor, &b->product)) return false;
+  chain->operands[ES_Y] = b->product;
+  return true;
+}
+
+const char *es_bind_operands(const es_fusion *fusion, const tfl_context *context, es_binding *b,
+                             es_chain *chain) {
+  if (b->is_reusable && bind_again(fusion, context, b, chain)) return NULL;
+  b->is_reusable = false;
+  es_layout l;
+  const char *failure = es_lay_out(fusion, context, &l);
+  if (failure || !es_elements(&l.result)) return failure;
+  if (es_elements(&l.result) * es_stored_size(fusion->result_info.type) !=
+      context->tensors[fusion->paths[ES_RESULT].tensor].bytes)
+    return "its output has another size than its inputs give";
+  if ((failure = bind(fusion, &l, context, chain, b->addends, &b->result))) return failure;
+  for (size_t i = 0; i < ES_CHAIN_OPERANDS; i++)
+    if (chain->owned[i]) return NULL;
+  for (size_t i = 0; i <= ES_V; i++) b->factors[i] = chain->operands[i];
+  b->product = chain->operands[ES_Y];
+  b->is_reusable = true;
+  return NULL;
 }
 
 bool es_rows_clash(const es_fusion *fusion, const es_layout *layout) {

@@ -59,11 +59,18 @@ bool es_scale_saturates(const es_graph *graph, const es_step *step, int source);
 #define ES_CLASHING_ROWS "its reshapes group the rows of its scores in ways that share no axes"
 bool es_rows_clash(const es_fusion *fusion, const es_layout *layout);
 
-/* Fills the chain's q, k, v and result. If it owns its result, copy that to `*result` after the
- * run. `addends` gets the tensor of each step of the scores that has one. */
-const char *es_bind_operands(const es_fusion *fusion, const es_layout *layout,
-                             const tfl_context *context, es_chain *chain, es_strided *addends,
-                             es_strided *result);
+/* A chain's tensors as attention sees them. Start it as zeros, and again when the shapes change. */
+typedef struct es_binding {
+  bool is_reusable; /* since it needed no copy */
+  es_strided factors[ES_V + 1], product;
+  es_strided addends[ES_MAX_STEPS]; /* the tensor of each step of the scores that has one */
+  es_strided result;
+} es_binding;
+
+/* Fills `binding`, and the chain's q, k, v and result. That result is absent if it is empty. If the
+ * chain owns it, copy it to the binding's after the run. */
+const char *es_bind_operands(const es_fusion *fusion, const tfl_context *context,
+                             es_binding *binding, es_chain *chain);
 
 /* ---- bias.c ---- */
 
@@ -74,7 +81,7 @@ typedef struct es_joined {
 
 /* Makes one bias and one mask of the steps. If they are constants, `kept` holds them for later
  * runs. */
-const char *es_join_addends(const es_fusion *fusion, es_strided *addends, es_joined *kept,
+const char *es_join_addends(const es_fusion *fusion, const es_strided *addends, es_joined *kept,
                             es_chain *chain);
 
 /* ---- exclusion.c ---- */

@@ -26,6 +26,15 @@ bool is_same_for_queries(const key_head *h, const es_heads *operand, const char 
   return true;
 }
 
+/* At least a vector of them, and -inf up to the end of the last. */
+INLINE void copy_addends(const real *from, size_t count, real *to) {
+  v_store(to + (count - 1) / LANES * LANES, v_set(-INFINITY));
+  EACH_VECTOR (j, count) {
+    const size_t at = es_min(j, count - LANES);
+    v_store(to + at, v_load(from + at));
+  }
+}
+
 addend_rows read_addend_rows(const key_head *h, const tile *t, size_t first, size_t keys,
                              real *buffer) {
   if (!has_addends(h)) return (addend_rows){0};
@@ -34,8 +43,14 @@ addend_rows read_addend_rows(const key_head *h, const tile *t, size_t first, siz
   if (pitch && keys == BLOCK && t->count == t->vectors * LANES)
     return (addend_rows){(const real *)query_in(h, &h->run->bias, h->bias, t->first) + first, pitch,
                          count};
-  for (size_t i = 0; i < count; i++)
-    read_addends(h, t->first + es_min(i, t->count - 1), first, keys, buffer + i * BLOCK);
+  for (size_t i = 0; i < count; i++) {
+    real *row = buffer + i * BLOCK;
+    const size_t query = t->first + es_min(i, t->count - 1);
+    if (pitch && keys >= LANES)
+      copy_addends((const real *)query_in(h, &h->run->bias, h->bias, query) + first, keys, row);
+    else
+      read_addends(h, query, first, keys, row);
+  }
   return (addend_rows){buffer, BLOCK, count};
 }
 
@@ -55,8 +70,11 @@ INLINE addends_kind classify(addend_rows rows, size_t keys) {
   return total == rows.count * keys ? ALL_EXCLUDED : total ? SOME_EXCLUDED : NONE_EXCLUDED;
 }
 
-addends_kind spread_addends(addend_rows rows, size_t keys, real *lines) {
-  const addends_kind kind = keys == BLOCK ? classify(rows, BLOCK) : classify(rows, keys);
+addends_kind spread_addends(addend_rows rows, size_t keys, bool only_added, real *lines) {
+  const bool is_dense = only_added && rows.count && *rows.data && isfinite(*rows.data);
+  const addends_kind kind = is_dense        ? NONE_EXCLUDED
+                            : keys == BLOCK ? classify(rows, BLOCK)
+                                            : classify(rows, keys);
   if (kind == ALL_ZERO || kind == ALL_EXCLUDED) return kind;
   if (rows.count == 1)
     for (size_t j = 0; j < keys; j++)

@@ -15,7 +15,8 @@ static inline bool has_one_row_of_addends(const key_head *h) {
   return (!h->mask || h->has_same_mask) && (!h->bias || h->has_same_bias);
 }
 
-/* Rows of BLOCK addends: one for each lane of a tile, one for all, or none if there are none. */
+/* Rows of a block's addends: one for each lane of a tile, one for all, or none if there are none.
+ * A row's last vector ends in -inf. */
 typedef struct addend_rows {
   const real *data;
   size_t pitch, count;
@@ -28,8 +29,9 @@ addend_rows read_addend_rows(const key_head *h, const tile *t, size_t first, siz
 
 typedef enum addends_kind { ALL_ZERO, NONE_EXCLUDED, SOME_EXCLUDED, ALL_EXCLUDED } addends_kind;
 
-/* Fills a line for each of the first `keys` keys, unless all are zero or all are excluded. */
+/* Fills a line for each of the first `keys` keys, unless all are zero or all are excluded. If the
+ * addends are `only_added`, as a bias is under rules, NONE_EXCLUDED may stand for SOME_EXCLUDED. */
 #define spread_addends ES_NAME(spread_addends)
-addends_kind spread_addends(addend_rows rows, size_t keys, real *lines);
+addends_kind spread_addends(addend_rows rows, size_t keys, bool only_added, real *lines);
 
 #endif

@@ -222,9 +222,10 @@ static inline void *take_reals(arena *a, size_t count) {
   return array;
 }
 
-/* Up to this many queries for a key head go to few_queries.c, and more to tiles.c. With so few, a
- * tile would leave half its lanes idle. */
-#define FEW_QUERIES ((LANES + 1) / 2)
+/* Up to this many queries for a key head may go to few_queries.c, and more go to tiles.c. With so
+ * few, a tile would leave half its lanes idle or, with AVX2, have too few sums to hide their
+ * latency. */
+#define FEW_QUERIES (LANES == 8 && ES_REAL_BITS == 32 ? 12 : (LANES + 1) / 2)
 
 #define few_queries_needs ES_NAME(few_queries_needs)
 es_needs few_queries_needs(const constants *c);

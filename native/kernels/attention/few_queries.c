@@ -41,8 +41,8 @@ static buffers lay_out(const constants *c, arena *a) {
   b.earlier = take_reals(a, FEW_QUERIES * sum_reals(c));
   b.keys = take_reals(a, BLOCK * padded(c->depth));
   b.values = take_reals(a, BLOCK * padded(c->value_depth));
-  b.scores = take_reals(a, QUERIES_AT_ONCE * SCORE_ROOM);
-  b.weights = take_reals(a, QUERIES_AT_ONCE * SCORE_ROOM);
+  b.scores = take_reals(a, QUERIES_AT_ONCE * BLOCK);
+  b.weights = take_reals(a, QUERIES_AT_ONCE * BLOCK);
   b.sums = take_reals(a, QUERIES_AT_ONCE * padded(c->value_depth));
   return b;
 }
@@ -78,93 +78,136 @@ static void clear_scores(const key_head *h, size_t query, size_t first, size_t c
   const key_head clearing = clearing_head(h);
   real addends[BLOCK];
   read_addends(&clearing, query, first, count, addends);
-  EACH_VECTOR (j, BLOCK)
+  EACH_VECTOR (j, count)
     v_store(scores + j, clear_excluded(v_load(scores + j), v_load(addends + j)));
 }
 
-/* Returns whether any of the block's keys may be excluded. */
-static bool exclude(const key_head *h, size_t query, size_t first, real *scores) {
-  const size_t visible = es_min(es_max(visible_keys(h, query), first) - first, BLOCK);
-  if (!has_addends(h) && visible == BLOCK) return false;
+/* Returns whether any of a block's `count` keys may be excluded. */
+static bool exclude(const key_head *h, size_t query, size_t first, size_t count, real *scores) {
+  const size_t visible = es_min(es_max(visible_keys(h, query), first) - first, count);
+  if (!has_addends(h) && visible == count) return false;
   real addends[BLOCK];
   if (h->clearing_mask) clear_scores(h, query, first, visible, scores);
   read_addends(h, query, first, visible, addends);
   const vreal gain = v_set(h->constants->score_gain);
-  EACH_VECTOR (j, BLOCK)
+  EACH_VECTOR (j, count)
     v_store(scores + j, apply_addends(h->bias, v_load(scores + j), v_load(addends + j), gain));
   return true;
 }
 
-/* In place of `exclude`, for a block of `count` keys. */
+/* In place of `exclude`. */
 static void follow_rules(const key_head *h, size_t query, size_t first, size_t count,
                          real *scores) {
-  const chain_rules rules = h->constants->rules;
+  const chain_rules *rules = &h->constants->rules;
   real addends[BLOCK];
-  if (has_limits(rules.products))
-    EACH_VECTOR (j, BLOCK) v_store(scores + j, v_clamp(v_load(scores + j), rules.products));
+  if (has_limits(rules->products))
+    EACH_VECTOR (j, count) v_store(scores + j, v_clamp(v_load(scores + j), rules->products));
   if (h->clearing_mask) clear_scores(h, query, first, count, scores);
   if (h->bias) {
     read_addends(h, query, first, count, addends);
     const vreal gain = v_set(h->constants->score_gain);
-    EACH_VECTOR (j, BLOCK)
-      v_store(scores + j, add_within(rules.scores, v_load(scores + j), v_load(addends + j), gain));
+    EACH_VECTOR (j, count)
+      v_store(scores + j, add_within(rules->scores, v_load(scores + j), v_load(addends + j), gain));
   }
-  for (size_t j = count; j < BLOCK; j++) scores[j] = -INFINITY;
 }
 
+/* Fills the last vector of `count` scores with -inf. */
+static void pad_scores(real *scores, size_t count) {
+  if (count % LANES == 0) return;
+  real *last = scores + count / LANES * LANES;
+  const vmask is_key = v_less(v_lane_numbers(), v_set((real)(count % LANES)));
+  v_store(last, v_select(is_key, v_load(last), v_set(-INFINITY)));
+}
+
+/* A query's sums in a span. `earlier` is NULL if the span is too short to carry them. */
+typedef struct sums_so_far {
+  real *recent, *earlier;
+  bool are_zero;
+} sums_so_far;
+
 /* Raises the shift if it must, and adds the weights to their total. */
-static void find_weights(const constants *c, const real *scores, real *weights, real *recent,
-                         real *earlier) {
-  real *shift = recent + sum_reals(c), *totals = recent + padded(c->value_depth);
-  vreal maxima = v_set(NO_SHIFT), total = v_set(0), d[BUNDLE];
-  EACH_VECTOR (j, BLOCK) maxima = v_max(v_load(scores + j), maxima);
-  if (v_any(v_less(v_set(c->headroom), maxima - v_set(*shift)))) {
+INLINE void find_weights(const constants *c, size_t count, const real *scores, real *weights,
+                         sums_so_far sums) {
+  real *shift = sums.recent + sum_reals(c), *totals = sums.recent + padded(c->value_depth);
+  const exp_gain gain = c->exp;
+  vreal maxima = v_set(NO_SHIFT);
+#pragma GCC unroll 4
+  EACH_VECTOR (j, count) maxima = v_max(v_load(scores + j), maxima);
+  if (sums.are_zero) {
+    *shift = v_reduce_max(maxima);
+  } else if (v_any(v_less(v_set(c->headroom), maxima - v_set(*shift)))) {
     const real maximum = v_reduce_max(maxima);
-    const vreal factor = v_exp(v_set(*shift - maximum), c->exp);
-    scale(recent, sum_reals(c), factor);
-    scale(earlier, sum_reals(c), factor);
+    const vreal factor = v_exp(v_set(*shift - maximum), gain);
+    scale(sums.recent, sum_reals(c), factor);
+    if (sums.earlier) scale(sums.earlier, sum_reals(c), factor);
     *shift = maximum;
   }
-  for (size_t j = 0; j < BLOCK; j += BUNDLE_LANES) {
-    EACH (u, BUNDLE) d[u] = v_load(scores + j + u * LANES) - v_set(*shift);
-    v_exp_each(BUNDLE, d, c->exp);
+  const vreal minus_shift = v_set(-*shift);
+  vreal total = v_set(0), d[BUNDLE];
+  size_t j = 0;
+  for (; j + BUNDLE_LANES <= count; j += BUNDLE_LANES) {
+    EACH (u, BUNDLE) d[u] = v_load(scores + j + u * LANES) + minus_shift;
+    v_exp_each(BUNDLE, d, gain);
     EACH (u, BUNDLE) v_store(weights + j + u * LANES, d[u]);
     total += v_add_each(BUNDLE, d);
+  }
+  for (; j < count; j += LANES) {
+    v_store(weights + j, d[0] = v_exp(v_load(scores + j) + minus_shift, gain));
+    total += d[0];
   }
   v_store(totals, v_load(totals) + total);
 }
 
-static void note_leader(const constants *c, const real *scores, size_t first, real *state) {
+static void note_leader(const constants *c, const real *scores, size_t first, size_t count,
+                        real *state) {
   leader best = leader_in(c, state);
-  EACH_VECTOR (i, BLOCK)
+  EACH_VECTOR (i, count)
     if (v_any(v_less(v_set(best.score), v_load(scores + i))))
       for (size_t j = i; j < i + LANES; j++)
         if (scores[j] > best.score) best = (leader){scores[j], first + j};
   set_leader(c, state, best);
 }
 
-/* For `count` queries from `query` on. `states` are those of all the key head's queries. */
+/* A task's keys, and the sums of its first query. */
+typedef struct span {
+  size_t start, end;
+  real *states, *earlier;
+} span;
+
+static sums_so_far sums_of(const constants *c, const span *s, size_t query, size_t first) {
+  return (sums_so_far){s->states + query * state_reals(c),
+                       s->earlier ? s->earlier + query * sum_reals(c) : NULL, first == s->start};
+}
+
+/* For `count` queries from `query` on. */
 static void add_block(const key_head *h, size_t query, size_t count, size_t first,
                       const typed_rows *keys, const typed_rows *values, const buffers *b,
-                      real *states) {
+                      const span *s) {
   const constants *c = h->constants;
   bool excludes = false;
   score_rows(b->queries + query * keys->depth, count, keys, b->scores);
   for (size_t n = 0; n < count; n++) {
-    real *scores = b->scores + n * SCORE_ROOM;
+    real *scores = b->scores + n * BLOCK;
     if (c->rules.apply)
       follow_rules(h, query + n, first, keys->count, scores);
     else
-      excludes |= exclude(h, query + n, first, scores);
-    if (c->rules.weight_high) note_leader(c, scores, first, states + (query + n) * state_reals(c));
-    find_weights(c, scores, b->weights + n * SCORE_ROOM, states + (query + n) * state_reals(c),
-                 b->earlier + (query + n) * sum_reals(c));
+      excludes |= exclude(h, query + n, first, keys->count, scores);
+    pad_scores(scores, keys->count);
+  }
+  for (size_t n = 0; n < count; n++) {
+    real *scores = b->scores + n * BLOCK, *weights = b->weights + n * BLOCK;
+    const sums_so_far sums = sums_of(c, s, query + n, first);
+    if (c->rules.weight_high) note_leader(c, scores, first, keys->count, sums.recent);
+    if (keys->count == BLOCK)
+      find_weights(c, BLOCK, scores, weights, sums);
+    else
+      find_weights(c, keys->count, scores, weights, sums);
   }
   weigh_rows(b->weights, count, values, b->sums);
   for (size_t n = 0; n < count; n++) {
-    real *sums = b->sums + n * values->depth, *recent = states + (query + n) * state_reals(c);
+    real *sums = b->sums + n * values->depth, *recent = s->states + (query + n) * state_reals(c);
     if (excludes && !are_finite(sums, values->depth))
-      weigh_all_but_excluded(b->scores + n * SCORE_ROOM, b->weights + n * SCORE_ROOM, values, sums);
+      weigh_all_but_excluded(b->scores + n * BLOCK, b->weights + n * BLOCK, values, sums);
     EACH_VECTOR (i, values->depth) v_store(recent + i, v_load(recent + i) + v_load(sums + i));
   }
 }
@@ -200,28 +243,30 @@ static size_t end_of_included(const key_head *h, size_t start, size_t end) {
 static void run_span(const round_of_heads *r, size_t task, const buffers *b) {
   const key_head h = key_head_at(r->run, r->first_head + task / r->spans);
   const constants *c = h.constants;
-  const size_t start = task % r->spans * r->span_keys,
-               end = end_of_included(&h, start, es_min(start + r->span_keys, r->run->keys));
-  memset(b->earlier, 0, h.queries * sum_reals(c) * sizeof(real));
+  span s = {.start = task % r->spans * r->span_keys, .states = state_of(r, task, 0)};
+  s.end = end_of_included(&h, s.start, es_min(s.start + r->span_keys, r->run->keys));
+  if (s.end - s.start > CHAIN_LENGTH * BLOCK)
+    s.earlier = memset(b->earlier, 0, h.queries * sum_reals(c) * sizeof(real));
+  memset(s.states, 0, h.queries * state_reals(c) * sizeof(real));
   for (size_t query = 0; query < h.queries; query++) {
+    real *state = s.states + query * state_reals(c);
     read_query(&h, query, b->queries + query * padded(c->depth));
-    memset(state_of(r, task, query), 0, sum_reals(c) * sizeof(real));
-    state_of(r, task, query)[sum_reals(c)] = NO_SHIFT;
-    set_leader(c, state_of(r, task, query), (leader){-INFINITY, 0});
+    state[sum_reals(c)] = NO_SHIFT;
+    set_leader(c, state, (leader){-INFINITY, 0});
   }
-  for (size_t first = start; first < end; first += BLOCK) {
-    const size_t count = es_min(BLOCK, end - first);
+  for (size_t first = s.start; first < s.end; first += BLOCK) {
+    const size_t count = es_min(BLOCK, s.end - first);
     const typed_rows keys = rows_of(&h, ES_KEYS, first, count, b->keys),
                      values = rows_of(&h, ES_VALUES, first, count, b->values);
     for (size_t query = 0; query < h.queries; query += QUERIES_AT_ONCE)
       add_block(&h, query, es_min(QUERIES_AT_ONCE, h.queries - query), first, &keys, &values, b,
-                state_of(r, task, 0));
-    const bool is_last = first + count == end;
-    if (!is_last && (first / BLOCK + 1) % CHAIN_LENGTH) continue;
+                &s);
+    const bool is_last = first + count == s.end;
+    if (!s.earlier || (!is_last && (first / BLOCK + 1) % CHAIN_LENGTH)) continue;
     for (size_t query = 0; query < h.queries; query++) {
-      real *recent = state_of(r, task, query), *earlier = b->earlier + query * sum_reals(c);
-      carry_sums(recent, earlier, sum_reals(c));
-      if (is_last) memcpy(recent, earlier, sum_reals(c) * sizeof(real));
+      const sums_so_far sums = sums_of(c, &s, query, first);
+      carry_sums(sums.recent, sums.earlier, sum_reals(c));
+      if (is_last) memcpy(sums.recent, sums.earlier, sum_reals(c) * sizeof(real));
     }
   }
 }
@@ -250,11 +295,11 @@ static void join_spans(const round_of_heads *r, const key_head *h, size_t first,
   real *sums = state_of(r, first, query), shift = NO_SHIFT;
   for (size_t task = first; task < first + r->spans; task++)
     if (state_of(r, task, query)[count] > shift) shift = state_of(r, task, query)[count];
-  for (size_t task = first; task < first + r->spans; task++) {
-    real *span = state_of(r, task, query);
-    scale(span, count, v_exp(v_set(span[count] - shift), c->exp));
-    if (span != sums)
-      EACH_VECTOR (i, count) v_store(sums + i, v_load(sums + i) + v_load(span + i));
+  for (size_t task = first; r->spans > 1 && task < first + r->spans; task++) {
+    real *part = state_of(r, task, query);
+    scale(part, count, v_exp(v_set(part[count] - shift), c->exp));
+    if (part != sums)
+      EACH_VECTOR (i, count) v_store(sums + i, v_load(sums + i) + v_load(part + i));
   }
   const real total = v_reduce_sum(v_load(sums + padded(c->value_depth)));
   if (c->rules.clears_nans && isnan(total)) {

@@ -61,7 +61,9 @@ static void pack_keys(const key_head *h, key_block *b) {
     dot_item *row = (dot_item *)(b->rows + j * units);
     store_integer(terms + j, -query_zero * pack_row(stored, depth, flip, DOT_OFFSET, row));
   }
-  transpose_keys(b->rows, units, b->count, units, b->packed.units);
+  for (size_t j = 0; j < b->count; j += PADDING)
+    transpose(b->rows + j * units, units, PADDING, units, key_in(b->packed.units, units, j),
+              PADDING);
 }
 
 /* A unit holds one channel of PACK keys. Those past the block's end have no weight. */

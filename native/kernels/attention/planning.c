@@ -63,9 +63,16 @@ es_status prepare_with(es_plan *plan, const products *chosen, bool rounds) {
   return ES_OK;
 }
 
+/* Queries that fill a vector need long keys to pay for being taken one by one. */
+static bool has_few_queries(const es_attention *a) {
+  const constants *c = a->plan->state;
+  const size_t queries = a->queries * a->sharing;
+  return queries <= FEW_QUERIES &&
+         (queries < es_max(LANES, 2) || a->keys >= 128 * queries / (c->depth + c->value_depth));
+}
+
 void run_attention(const es_job *job) {
-  const es_attention *a = job->arguments;
-  (a->queries * a->sharing <= FEW_QUERIES ? run_few_queries : run_tiles)(job);
+  (has_few_queries(job->arguments) ? run_few_queries : run_tiles)(job);
 }
 
 bool accepts_integers(const es_plan *plan, es_needs *needs) {

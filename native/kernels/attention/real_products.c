@@ -29,17 +29,21 @@ static void read_queries(const key_head *h, tile *t, real *rows) {
 }
 
 static void read_keys_and_values(const key_head *h, key_block *b) {
-  const size_t pitch = padded(h->constants->depth), rows = padded(b->count);
-  strided_rows keys = read_block(h, ES_KEYS, b->first, b->count, b->rows);
-  const bool aligned = ((uintptr_t)keys.data | (uintptr_t)keys.stride) % sizeof(real) == 0;
-  if (rows > b->count || keys.stride < 0 || !aligned) { /* so `transpose` cannot read them there */
-    for (size_t j = 0; j < b->count; j++)
-      memmove(b->rows + j * pitch, keys.data + (ptrdiff_t)j * keys.stride, pitch * sizeof(real));
-    memset(b->rows + b->count * pitch, 0, (rows - b->count) * pitch * sizeof(real));
-    keys = (strided_rows){(const char *)b->rows, (ptrdiff_t)(pitch * sizeof(real))};
+  const size_t pitch = padded(h->constants->depth);
+  const strided_rows keys = read_block(h, ES_KEYS, b->first, b->count, b->rows);
+  const bool is_plain =
+      keys.stride >= 0 && ((uintptr_t)keys.data | (uintptr_t)keys.stride) % sizeof(real) == 0;
+  const size_t in_place = is_plain ? b->count / LANES * LANES : 0;
+  for (size_t j = in_place; j < es_round_up(b->count, es_max(LANES, LINES)); j++)
+    EACH_VECTOR (i, pitch)
+      v_store(b->rows + j * pitch + i,
+              j < b->count ? v_load_as(REAL_TYPE, keys.data + (ptrdiff_t)j * keys.stride, i)
+                           : v_set(0));
+  EACH_VECTOR (j, es_round_up(b->count, LINES)) {
+    const size_t row_pitch = j < in_place ? (size_t)keys.stride / sizeof(real) : pitch;
+    const real *rows = j < in_place ? (const real *)keys.data : b->rows;
+    transpose(rows + j * row_pitch, row_pitch, LANES, pitch, key_in(b->keys, pitch, j), PADDING);
   }
-  transpose_keys((const real *)keys.data, (size_t)keys.stride / sizeof(real), b->count, pitch,
-                 b->keys);
   b->values = read_block(h, ES_VALUES, b->first, b->count, b->value_room);
 }
 

@@ -14,14 +14,11 @@ typedef struct typed_rows {
   size_t count, depth;
 } typed_rows;
 
-/* The reals from one query's scores, or weights, to the next's. */
-#define SCORE_ROOM (BLOCK * ((LANES + 3) / 4))
-
-/* Leaves BLOCK scores for each padded query. Those past the last key mean nothing. */
+/* Fills a row of BLOCK scores for each padded query. Those past the last key mean nothing. */
 #define score_rows ES_NAME(score_rows)
 void score_rows(const real *queries, size_t count, const typed_rows *keys, real *scores);
 
-/* Fills a padded row of weighted sums for each query. */
+/* Fills a padded row of weighted sums for each query, from its row of BLOCK weights. */
 #define weigh_rows ES_NAME(weigh_rows)
 void weigh_rows(const real *weights, size_t count, const typed_rows *values, real *sums);
 

@@ -32,7 +32,7 @@ typedef struct tile {
 /* A block of keys and values, in the forms that the products want, and a tile's memory for it. */
 typedef struct key_block {
   size_t first, count; /* the keys that the products have read */
-  real *keys;          /* see transpose_keys */
+  real *keys;          /* see key_in */
   strided_rows values; /* a row of padded channels for each key */
   real *value_room;    /* for those, unless they are read where they lie */
   packed_rows packed;
@@ -109,12 +109,6 @@ static inline void transpose(const real *from, size_t row_pitch, size_t rows, si
 
 /* Keys lie in panels of PADDING, so that a product reads them in order. Each panel has a row for
  * each of `items` items, which is a multiple of 4. */
-static inline void transpose_keys(const real *from, size_t row_pitch, size_t count, size_t items,
-                                  real *panels) {
-  for (size_t j = 0; j < count; j += PADDING)
-    transpose(from + j * row_pitch, row_pitch, PADDING, items, panels + j * items, PADDING);
-}
-
 INLINE real *key_in(real *panels, size_t items, size_t key) {
   return panels + key / PADDING * PADDING * items + key % PADDING;
 }

@@ -64,7 +64,7 @@ size_t tiles_scratch_size(const constants *c) {
 static addends_kind read_clearing(const key_head *h, const tile *t, const key_block *b,
                                   size_t count) {
   const key_head clearing = clearing_head(h);
-  return spread_addends(read_addend_rows(&clearing, t, b->first, count, b->rows), count,
+  return spread_addends(read_addend_rows(&clearing, t, b->first, count, b->rows), count, false,
                         b->weights);
 }
 
@@ -279,7 +279,9 @@ static void score_keys(const key_head *h, const tile *t, task *work, addend_rows
                        size_t keys, scoring *s) {
   key_block *b = &work->block;
   s->count = s->first_excluded = es_min(keys, visible_keys(h, t->first + t->count - 1) - b->first);
-  s->kind = addends.count && s->count ? spread_addends(addends, s->count, work->addends) : ALL_ZERO;
+  s->kind = addends.count && s->count
+                ? spread_addends(addends, s->count, h->constants->rules.apply, work->addends)
+                : ALL_ZERO;
   if (s->kind == ALL_EXCLUDED && !h->constants->rules.apply) s->count = 0;
   if (!s->count) {
     EACH (u, TILE_VECTORS) v_store(s->maxima + u * LANES, v_set(NO_SHIFT));

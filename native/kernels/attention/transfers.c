@@ -27,16 +27,22 @@ key_head key_head_at(const es_attention *a, size_t number) {
                     .output = start_of(a, &a->output, batch, first_query_head)};
 }
 
+INLINE void decode_vector(es_type type, const char *stored, size_t i, real zero, real *to) {
+  const vreal v = v_load_as(type, stored, i);
+  v_store(to + i, es_is_quantized(type) ? v - v_set(zero) : v);
+}
+
+/* A row's last vector overlaps the one before it. */
 INLINE void decode_as(es_type type, strided_rows from, size_t rows, size_t depth, real zero,
                       real *to) {
   const size_t pitch = padded(depth), whole = depth / LANES * LANES;
   for (size_t row = 0; row < rows; row++, to += pitch) {
     const char *stored = from.data + (ptrdiff_t)row * from.stride;
-    EACH_VECTOR (i, whole) {
-      const vreal v = v_load_as(type, stored, i);
-      v_store(to + i, es_is_quantized(type) ? v - v_set(zero) : v);
-    }
-    for (size_t i = whole; i < pitch; i++) to[i] = i < depth ? load_as(type, stored, i) - zero : 0;
+    if (depth < pitch)
+      EACH (u, PADDING / LANES) v_store(to + pitch - PADDING + u * LANES, v_set(0));
+    EACH_VECTOR (i, whole) decode_vector(type, stored, i, zero, to);
+    if (whole && whole < depth) decode_vector(type, stored, depth - LANES, zero, to);
+    for (size_t i = 0; !whole && i < depth; i++) to[i] = load_as(type, stored, i) - zero;
   }
 }
 
@@ -71,7 +77,7 @@ void read_query(const key_head *h, size_t query, real *row) {
 }
 
 /* `count` items side by side: the operand's own, or else a copy in `buffer`. */
-static const char *read_items(const key_head *h, const es_heads *operand, const char *start,
+INLINE const char *read_items(const key_head *h, const es_heads *operand, const char *start,
                               size_t query, size_t first, size_t count, char *buffer) {
   const size_t size = es_type_size(operand->type);
   const char *items = query_in(h, operand, start, query) + (ptrdiff_t)first * operand->item_stride;
@@ -90,33 +96,35 @@ static void narrow_bias(const char *stored, size_t count, real *addends) {
   }
 }
 
-void read_addends(const key_head *h, size_t query, size_t first, size_t count, real *addends) {
-  const es_attention *a = h->run;
+static void read_bias(const key_head *h, size_t query, size_t first, size_t count, real *addends) {
+  const es_heads *bias = &h->run->bias;
   char buffer[BLOCK * sizeof(double)];
-  if (h->bias) {
-    const strided_rows stored = {read_items(h, &a->bias, h->bias, query, first, count, buffer), 0};
-    if (es_type_size(a->bias.type) > sizeof(real))
-      narrow_bias(stored.data, count, addends);
-    else
-      decode(a->bias.type, stored, 1, count, 0, addends);
+  const char *stored = read_items(h, bias, h->bias, query, first, count, buffer);
+  if (bias->type == REAL_TYPE) {
+    memcpy(addends, stored, count * sizeof(real));
+  } else if (es_type_size(bias->type) > sizeof(real)) {
+    narrow_bias(stored, count, addends);
   } else {
-    EACH_VECTOR (i, BLOCK) v_store(addends + i, v_set(0));
+    decode(bias->type, (strided_rows){stored, 0}, 1, count, 0, addends);
+    for (size_t i = count; i < padded(count); i++) addends[i] = -INFINITY;
   }
-  if (h->mask) {
-    const uint8_t *keep =
-        (const uint8_t *)read_items(h, &a->mask, h->mask, query, first, count, buffer);
-    size_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-      v_store(addends + i, v_select(v_zero_bytes(keep + i), v_set(-INFINITY), v_load(addends + i)));
-    for (; i < count; i++) addends[i] = keep[i] ? addends[i] : -INFINITY;
-  }
-  size_t past = count / LANES * LANES;
-  if (past < count) {
-    const vmask is_key = v_less(v_lane_numbers(), v_set((real)(count - past)));
-    v_store(addends + past, v_select(is_key, v_load(addends + past), v_set(-INFINITY)));
-    past += LANES;
-  }
-  for (; past < BLOCK; past += LANES) v_store(addends + past, v_set(-INFINITY));
+}
+
+void read_addends(const key_head *h, size_t query, size_t first, size_t count, real *addends) {
+  if (count < BLOCK)
+    EACH (i, BLOCK / LANES) v_store(addends + i * LANES, v_set(-INFINITY));
+  if (h->bias)
+    read_bias(h, query, first, count, addends);
+  else
+    memset(addends, 0, count * sizeof(real));
+  if (!h->mask) return;
+  char buffer[BLOCK];
+  const uint8_t *keep =
+      (const uint8_t *)read_items(h, &h->run->mask, h->mask, query, first, count, buffer);
+  size_t i = 0;
+  for (; i + LANES <= count; i += LANES)
+    v_store(addends + i, v_select(v_zero_bytes(keep + i), v_set(-INFINITY), v_load(addends + i)));
+  for (; i < count; i++) addends[i] = keep[i] ? addends[i] : -INFINITY;
 }
 
 INLINE void encode_as(es_type type, const real *row, size_t depth, void *to) {
@@ -127,7 +135,8 @@ INLINE void encode_as(es_type type, const real *row, size_t depth, void *to) {
     v_store_bundle_as(type, to, i, v);
   }
   for (; i + LANES <= depth; i += LANES) v_store_as(type, to, i, v_load(row + i));
-  for (; i < depth; i++) store_as(type, to, i, row[i]);
+  if (i && i < depth) v_store_as(type, to, depth - LANES, v_load(row + depth - LANES));
+  for (i = 0; depth < LANES && i < depth; i++) store_as(type, to, i, row[i]);
 }
 
 void write_result(const key_head *h, size_t query, const real *row) {
