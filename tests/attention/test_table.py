@@ -1,5 +1,7 @@
 """Attention's cases. They need only NumPy, so they also run under emulators and sanitizers."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -17,6 +19,18 @@ def test_the_table(group, backends):
 
 def test_a_quick_sample(cpu_backend):
     assert_cases(QUICK, [cpu_backend])
+
+
+@pytest.mark.parametrize(("cache", "zero_point"), [("float32", 0), ("int8", 0), ("int8", -20)])
+def test_each_count_of_few_queries_over_keys_that_end_anywhere(cache, zero_point, cpu_backend):
+    sizes = itertools.cycle(itertools.product((1, 3, 7, 9, 31, 37, 64, 69, 513), (5, 16, 26, 64)))
+    for queries in range(1, 15):
+        for keys, depth in itertools.islice(sizes, 5):
+            types, zero_points = ("float32", cache, cache), (0, zero_point, zero_point)
+            operands, _ = Case(queries, keys, depth, depth, shared=1, types=types, zero_points=zero_points).arguments()
+            bias = np.random.default_rng(keys).normal(size=(queries, keys)).astype(np.float32)
+            for options in {}, {"bias": bias}, {"mask": bias > -1}:
+                assert_attention(es.attention(*operands, **options, backend=cpu_backend), *operands, **options)
 
 
 @KINDS

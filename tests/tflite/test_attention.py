@@ -56,6 +56,31 @@ def test_random_chains_are_fused_and_right(kind, seeds, decided):
 
 
 @np.errstate(all="ignore")
+@pytest.mark.parametrize("kind", ["float32", "int8"])
+def test_a_run_keeps_nothing_of_the_values_before_it(kind):
+    for seed in range(120):
+        m, y = random_chain(seed, *KINDS[kind])
+        used, fresh = (interpreter(m.serialize(y), {"all_nodes": True}) for _ in range(2))
+        invoke(used, *(np.flip(x.data if isinstance(x, es.QTensor) else x).copy() for x in m.feeds))
+        np.testing.assert_array_equal(invoke(used, *m.feeds), invoke(fresh, *m.feeds), f"seed {seed}")
+
+
+def test_a_dynamic_input_changes_a_chains_shape_at_each_invoke():
+    graph, x = builder.ModelBuilder(), normal(96).astype("f")
+    flat, shape = graph.input(es.TensorInfo((96,), "float32")), graph.input(es.TensorInfo((3,), "int32"))
+    rows, scores = es.TensorInfo((None, None, 8), "float32"), es.TensorInfo((None, None, None), "float32")
+    q = graph.node(builder.RESHAPE, [flat, shape], rows)
+    weights = graph.softmax(graph.node(builder.BATCH_MATMUL, [q, q], scores, [False, True]), scores)
+    y = graph.node(builder.BATCH_MATMUL, [weights, q], rows, [False, False])
+    ours = interpreter(graph.serialize([y]), {"all_nodes": True, "verbose": 1})
+    for heads in 2, 2, 3, 12, 1, 2:
+        q = x.reshape(heads, -1, 8)
+        with counting(run=1):
+            (result,) = invoke(ours, x, np.int32(q.shape))
+        np.testing.assert_allclose(result, es.attention(q, q, q, beta=1, backend="reference"), atol=1e-5)
+
+
+@np.errstate(all="ignore")
 @pytest.mark.parametrize("kind", ["float32", "float32 with clips"])
 def test_the_oracle_agrees_with_the_interpreter_alone(kind):
     if not describe_interpreter().startswith("ai-edge-litert"):
@@ -305,6 +330,25 @@ def test_a_chain_that_would_not_gain_is_left(dtype, tokens, depth, bias, reason,
     scores = m.matmul(q, k, (False, True))
     y = m.matmul(m.softmax(m.arithmetic("add", scores, m.constant(normal(*bias))) if bias else scores), v)
     assert decided(m, y)[1].startswith(reason)
+
+
+@pytest.mark.parametrize(
+    "dtype, heads, queries, keys, fused",
+    [
+        ("float32", 4, 200, 200, False),
+        ("float32", 4, 250, 250, True),
+        ("float32", 3, 400, 400, False),
+        ("float32", 3, 1000, 1000, True),
+        ("float32", 3, 1, 400, True),
+        ("int8", 1, 200, 200, True),
+    ],
+)
+def test_a_float_chain_needs_more_work_with_threads(dtype, heads, queries, keys, fused, decided):
+    m = Model(dtype)
+    q, k, v = (m.input(normal(heads, tokens, 32, seed=seed)) for seed, tokens in enumerate((queries, keys, keys)))
+    y = m.matmul(m.softmax(m.matmul(q, k, (False, True))), v)
+    assert decided(m, y)[1].startswith("fused")
+    assert decided(m, y, threads=2)[1].startswith("fused" if fused else "not fused: it is too small to share")
 
 
 CAUSAL = np.tri(64, dtype=bool)

@@ -2,35 +2,9 @@
  * their memory. */
 #include <limits.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "constants.h"
 #include "delegate.h"
 #include "fusion.h"
-
-/* With a few queries and this many keys, copying a transposed k or v costs more than fusing
- * gains. */
-#define MANY_KEYS 128
-
-/* A chain costs a microsecond or two beyond its arithmetic. It gains about a tenth on XNNPACK's
- * floats, and more on the interpreter's integers. So it needs this much work, in multiplications.
- * The softmax counts as some for each score, and the interpreter takes about as long for one query
- * as for a tile of them. */
-#define LEAST_FLOAT_WORK 1e6
-#define LEAST_INTEGER_WORK 2.5e5
-#define SOFTMAX_WORK 40
-#define TILE_QUERIES 16
-
-/* Where the model lets the keys vary, a run may have only one. The chain then gains nothing, and
- * the layers around it must be large enough to hide the cut. A width is heads times depth. */
-#define LEAST_FLOAT_WIDTH 256
-#define LEAST_INTEGER_WIDTH 64
-#define LEAST_DEPTH 16
-
-/* Reading a float bias for each score costs what fusing gains, until the scores outgrow the caches.
- */
-#define LEAST_SCORES_FOR_FULL_BIAS 3000000
-#define HIDING_BIAS (-1000) /* attention may skip the keys below it */
 
 _Static_assert(ES_PATHS *ES_MAX_STEPS + 2 <= ES_MAX_MEMBERS, "a chain may have more nodes");
 
@@ -89,108 +63,13 @@ static const char *try_plan(attention *a, const tfl_context *context, es_layout 
   return es_chain_plan(chain, &a->plans, a->threads);
 }
 
-/* Whether its depth ends up along another axis than the one that was stored last. */
-static bool is_transposed(const es_path *path, bool swaps) {
-  size_t from_end = swaps ? 2 : 1;
-  for (size_t i = path->size; i--;) {
-    const es_shape *order = &path->steps[i].list;
-    if (path->steps[i].kind == ES_TRANSPOSE)
-      from_end = order->rank - es_size_from_end(order, from_end);
-  }
-  return from_end != 1;
-}
-
-static bool must_copy_cache(const es_fusion *fusion, const es_layout *l, const es_chain *chain) {
-  const bool is_short = !fusion->queries_vary && es_size_from_end(l->scores, 2) <= ES_FEW_QUERIES &&
-                        (fusion->keys_vary || es_size_from_end(l->scores, 1) >= MANY_KEYS);
-  for (size_t i = ES_K; is_short && i <= ES_V; i++)
-    if (chain->operands[i].info.type == ES_FLOAT32 &&
-        is_transposed(&fusion->paths[i], fusion->swaps[i]))
-      return true;
-  return false;
-}
-
-static bool is_small(const attention *a, const es_layout *l) {
-  const double heads = (double)es_product(l->scores, l->scores->rank - 2),
-               depths = (double)(es_size_from_end(&l->factors[ES_Q], 1) +
-                                 es_size_from_end(&l->product, 1));
-  if (a->fusion.keys_vary)
-    return depths / 2 < LEAST_DEPTH ||
-           heads * depths / 2 < (a->has_integers ? LEAST_INTEGER_WIDTH : LEAST_FLOAT_WIDTH);
-  const double queries = a->fusion.queries_vary ? 1 : (double)es_size_from_end(l->scores, 2),
-               scores =
-                   heads * fmax(queries, TILE_QUERIES) * (double)es_size_from_end(l->scores, 1);
-  return scores * (depths + SOFTMAX_WORK) <
-         (a->has_integers ? LEAST_INTEGER_WORK : LEAST_FLOAT_WORK);
-}
-
-/* With few keys for the model's width, a chain is a few percent of its block, and gains less than
- * XNNPACK loses by storing every tensor that crosses the cut. */
-static bool is_short_for_its_block(const es_graph *graph, const es_fusion *fusion,
-                                   const es_layout *l) {
-  const es_operator *projection = es_producer(graph, fusion->paths[ES_Q].tensor);
-  es_shape q;
-  if (projection->code != TFL_FULLY_CONNECTED ||
-      !es_shape_of(es_tensor_at(graph, fusion->paths[ES_Q].tensor), &q))
-    return false;
-  return !fusion->keys_vary && es_size_from_end(l->scores, 2) > ES_FEW_QUERIES &&
-         es_size_from_end(l->scores, 1) < es_size_from_end(&q, 1) / 2;
-}
-
-/* A mask hides or keeps a long run of the middle query's keys. What the model computes in each run
- * is taken for a mask if the heads share it. */
-static bool is_like_a_mask(const es_graph *graph, const es_step *addition, const es_shape *shape) {
-  const int constant = es_find_constant(graph, addition->tensor);
-  const tfl_tensor *t = constant == ES_NO_TENSOR ? NULL : es_tensor_at(graph, constant);
-  if (!t || !t->bytes || !es_is_real(t) ||
-      es_elements(shape) != t->bytes / es_stored_size(es_info_of(t).type))
-    return es_size_from_end(shape, 3) == 1;
-  const size_t keys = es_size_from_end(shape, 1), start = es_size_from_end(shape, 2) / 2 * keys;
-  size_t run = 0;
-  double last = NAN;
-  for (size_t j = 0; j < keys && 4 * run < keys; j++) {
-    const double bias =
-        fmax(addition->number * es_row_entry(graph->context, constant, start + j, 0), HIDING_BIAS);
-    run = bias == last ? run + 1 : 1, last = bias;
-  }
-  return 4 * run >= keys;
-}
-
-/* One that differs for each score, as a relative position's does, and no mask that might let
- * attention skip blocks. */
-static bool has_full_bias(const es_graph *graph, const es_path *scores) {
-  bool has_one = false;
-  for (const es_step *step = scores->steps; step < scores->steps + scores->size; step++) {
-    es_shape shape;
-    if ((step->kind != ES_ADD && step->kind != ES_FILL) ||
-        !es_shape_of(es_tensor_at(graph, step->tensor), &shape) ||
-        es_size_from_end(&shape, 2) <= ES_FEW_QUERIES)
-      continue;
-    if (step->kind == ES_FILL || is_like_a_mask(graph, step, &shape)) return false;
-    has_one = true;
-  }
-  return has_one;
-}
-
 /* Why the model would be quicker without it, or NULL. */
 static const char *find_loss(const attention *a, const es_graph *graph, const es_layout *l,
                              const es_chain *chain) {
-  const es_fusion *fusion = &a->fusion;
   /* It is offered again after a resize, with the shapes of the run before. */
-  if (es_tensor_at(graph, fusion->paths[ES_RESULT].tensor)->delegate == graph->delegate)
+  if (es_tensor_at(graph, a->fusion.paths[ES_RESULT].tensor)->delegate == graph->delegate)
     return NULL;
-  if (must_copy_cache(fusion, l, chain))
-    return "its keys or values are stored transposed, and it has too few queries to pay for a "
-           "copy";
-  /* Between our own layers, it is leaving the chain that would cut a partition. */
-  if (a->int8 && es_producer(graph, fusion->paths[ES_Q].tensor)->is_claimed) return NULL;
-  if (is_small(a, l) || (!a->has_integers && is_short_for_its_block(graph, fusion, l)))
-    return "it is too small to pay for cutting XNNPACK's partition";
-  if (!a->has_integers && !strstr(es_kernel_name(chain->borrowed.plan), "rounded") &&
-      es_elements(l->scores) < LEAST_SCORES_FOR_FULL_BIAS &&
-      has_full_bias(graph, &fusion->paths[ES_SCORES]))
-    return "it has a bias for each score, and reading that would cost what fusing gains";
-  return NULL;
+  return es_find_loss(graph, &(es_offer){&a->fusion, l, chain, a->threads, a->has_integers});
 }
 
 static const char *claim(const es_graph *graph, const es_options *options, es_members *members,

@@ -72,6 +72,20 @@ typedef struct es_binding {
 const char *es_bind_operands(const es_fusion *fusion, const tfl_context *context,
                              es_binding *binding, es_chain *chain);
 
+/* ---- losses.c ---- */
+
+/* A chain that could be fused, laid out and planned. */
+typedef struct es_offer {
+  const es_fusion *fusion;
+  const es_layout *layout;
+  const es_chain *chain;
+  int32_t threads;
+  bool has_integers;
+} es_offer;
+
+/* Why the model would be quicker if it were not, or NULL. */
+const char *es_find_loss(const es_graph *graph, const es_offer *offer);
+
 /* ---- bias.c ---- */
 
 /* Start it as zeros. Either may be absent. */
