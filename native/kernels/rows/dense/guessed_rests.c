@@ -3,16 +3,20 @@
  * fused multiply-add that is as exact as a subtraction. Dividing their sum by the maximum's own
  * scaled term then takes out the power, and any factor that the polynomial has.
  *
- * The guess is one of the row's logits, so nothing underflows that would have counted. */
+ * The guess is the largest logit at the row's two ends, so nothing underflows that would have
+ * counted. Where that misses, the guess is the maximum itself, which takes a look at the whole row.
+ * After a miss, the next batches look before they sum. That changes no row's guess, and no bit. */
 #include "row_passes.h"
 
 #if LANES > 1
 
-/* These two are in powers of two. A guess further from 0 is more likely a mask's fill than near the
- * maximum. The headroom is how far the maximum may lie above it before a chunk's sum overflows. A
- * row beyond either takes two passes. */
-#define FURTHEST_GUESS 1024
+/* These two are in powers of two. Further from 0, a guess has too few digits to place the floor,
+ * and the row is left to the general passes. The headroom is how far the maximum may lie above the
+ * guess before a chunk's sum overflows. */
+#define FURTHEST_GUESS (1 << 18)
 #define HEADROOM (ES_REAL_BITS == 32 ? 103 : 980)
+
+#define WARY_BATCHES 16 /* a look costs a tenth of what a miss does */
 
 #if defined(ES_SIMD_AVX2) || defined(__arm__)
 #define AT_ONCE 2 /* vectors: all that sixteen registers hold */
@@ -99,29 +103,47 @@ INLINE vreal add_row(es_type type, const char *x, size_t vectors, scaling s, vre
   return sum.total + (chains[0] + chains[1]);
 }
 
+INLINE bool is_near(exp_gain gain, real guess) {
+  return fabs(guess) < FURTHEST_GUESS * doubling_of(gain);
+}
+
+INLINE bool misses(exp_gain gain, real guess, real maximum) {
+  return !(maximum - guess < HEADROOM * doubling_of(gain));
+}
+
+INLINE void guess_maxima(es_type type, exp_gain gain, batch *b, const char *x, real *guesses) {
+  const size_t n = b->length, rows = b->rows;
+  const bool looks = b->wary_batches;
+  b->wary_batches -= looks;
+  for (size_t r = 0; r < rows; r++, x += n * es_type_size(type)) {
+    guesses[r] = v_reduce_max(v_max(v_load_as(type, x, 0), v_load_as(type, x, n - LANES)));
+    if (!looks && is_near(gain, guesses[r])) continue;
+    const real maximum = v_reduce_max(lane_maxima_of_row(type, x, n));
+    if (!is_near(gain, maximum) || (is_near(gain, guesses[r]) && !misses(gain, guesses[r], maximum))) continue;
+    guesses[r] = maximum;
+    if (looks) b->wary_batches = WARY_BATCHES;
+  }
+}
+
 /* Each step takes all the rows, since its long waits would hold up the next. */
-INLINE uint32_t measure(es_type type, const passes *p, const batch *b, const char *x,
-                        lookahead next) {
+INLINE uint32_t measure(es_type type, const passes *p, batch *b, const char *x, lookahead next) {
   const size_t n = b->length, rows = b->rows, row_bytes = n * es_type_size(type);
   const exp_gain gain = p->exp;
   const vmask repeated = repeated_lanes(n);
   real guesses[MAX_BATCH], maxima[MAX_BATCH], sums[MAX_BATCH], ties[MAX_BATCH];
   real *const padded[] = {guesses, maxima, sums, ties};
   EACH (i, 4) v_store(padded[i] + (rows - 1) / LANES * LANES, v_set(0));
-  for (size_t r = 0; r < rows; r++) {
-    const char *row = x + r * row_bytes;
-    guesses[r] = v_reduce_max(v_max(v_load_as(type, row, 0), v_load_as(type, row, n - LANES)));
-  }
+  guess_maxima(type, gain, b, x, guesses);
 
   vreal lane_maxima[MAX_BATCH], totals[MAX_BATCH];
   uint32_t missed = 0;
   for (size_t r = 0; r < rows; r++, x += row_bytes) {
-    const bool is_near = fabs(guesses[r]) < FURTHEST_GUESS * doubling_of(gain);
+    const bool is_far = !is_near(gain, guesses[r]);
     const scaling s = scaling_of(gain, v_set(guesses[r]));
     vreal kept = v_select(repeated, v_set(-INFINITY), v_load_as(type, x, n - LANES));
-    totals[r] = is_near ? add_row(type, x, (n - 1) / LANES, s, &kept, &next) : v_set(0);
+    totals[r] = is_far ? v_set(0) : add_row(type, x, (n - 1) / LANES, s, &kept, &next);
     lane_maxima[r] = kept;
-    missed |= (uint32_t)!is_near << r;
+    missed |= (uint32_t)is_far << r;
   }
   if (missed == every_row(b)) return missed;
   for (size_t r = 0; r < rows; r++) {
@@ -129,7 +151,7 @@ INLINE uint32_t measure(es_type type, const passes *p, const batch *b, const cha
     ties[r] = split_row_maximum(lane_maxima[r], maxima + r, others);
     sums[r] =
         v_reduce_sum(plus_scaled(totals[r], v_load(others), scaling_of(gain, v_set(guesses[r]))));
-    missed |= (uint32_t)!(maxima[r] - guesses[r] < HEADROOM * doubling_of(gain)) << r;
+    missed |= (uint32_t)misses(gain, guesses[r], maxima[r]) << r;
   }
   EACH_VECTOR (r, rows) {
     const vreal one =
@@ -140,7 +162,7 @@ INLINE uint32_t measure(es_type type, const passes *p, const batch *b, const cha
   return missed;
 }
 
-uint32_t guess_rests(es_type type, const passes *p, const batch *b, const void *x, lookahead next) {
+static uint32_t measure_any(es_type type, const passes *p, batch *b, const void *x, lookahead next) {
   switch (type) {
 #ifdef SIMD_CODECS
   case ES_FLOAT16: return measure(ES_FLOAT16, p, b, x, next);
@@ -149,6 +171,14 @@ uint32_t guess_rests(es_type type, const passes *p, const batch *b, const void *
 #endif
   default: return measure(REAL_TYPE, p, b, x, next);
   }
+}
+
+uint32_t guess_rests(es_type type, const passes *p, batch *b, const void *x, lookahead next) {
+  const bool looks = b->wary_batches;
+  const uint32_t missed = measure_any(type, p, b, x, next);
+  if (!missed) return 0;
+  b->wary_batches = WARY_BATCHES;
+  return looks ? missed : measure_any(type, p, b, x, next);
 }
 
 #endif

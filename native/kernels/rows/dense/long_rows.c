@@ -82,10 +82,12 @@ static batch chunk_at(const long_row *row, size_t i, real *scratch) {
 static void measure_chunks(const es_job *job, size_t first, size_t end, void *scratch) {
   const long_row *row = (const long_row *)job;
   real maxima[WIDEST_INNER], sums[WIDEST_INNER];
+  unsigned wary_batches = 0;
   for (size_t i = first; i < end; i++) {
     batch b = chunk_at(row, i, scratch);
-    b.maxima = maxima, b.sums = sums;
+    b.maxima = maxima, b.sums = sums, b.wary_batches = wary_batches;
     measure_batch(job, &b);
+    wary_batches = b.wary_batches;
     for (size_t r = 0; r < row->inner; r++) {
       row->maxima[r * row->pitch + i] = maxima[r];
       row->sums[r * row->pitch + i] = sums[r];

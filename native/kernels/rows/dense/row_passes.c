@@ -47,10 +47,10 @@ static void add_others(const passes *p, const batch *b, lookahead next) {
 }
 
 /* Guessing needs a fused v_fma, which a scalar one may not be. */
-INLINE void measure_rests(es_type type, const passes *p, const batch *b, const char *x,
+INLINE void measure_rests(es_type type, const passes *p, batch *b, const char *x,
                           lookahead next) {
 #if LANES > 1
-  uint64_t missed = p->guesses ? guess_rests(type, p, b, x, next) : every_row(b);
+  uint64_t missed = guess_rests(type, p, b, x, next);
   while (missed) { /* a run of rows at a time */
     const size_t first = (size_t)__builtin_ctzll(missed),
                  rows = (size_t)__builtin_ctzll(~(missed >> first));
@@ -70,10 +70,10 @@ INLINE void measure_rests(es_type type, const passes *p, const batch *b, const c
 }
 
 #define MEASURE(name, type)                                                                        \
-  static void totals_of_##name(const passes *p, const batch *b, const void *x, lookahead next) {   \
+  static void totals_of_##name(const passes *p, batch *b, const void *x, lookahead next) {   \
     measure_totals(type, p, b, x, next);                                                           \
   }                                                                                                \
-  static void rests_of_##name(const passes *p, const batch *b, const void *x, lookahead next) {    \
+  static void rests_of_##name(const passes *p, batch *b, const void *x, lookahead next) {    \
     measure_rests(type, p, b, x, next);                                                            \
   }
 #define MEASURER(plan, name) (keeps_terms(plan) ? totals_of_##name : rests_of_##name)
@@ -155,15 +155,11 @@ static void fuse(const es_plan *plan, passes *p) {
 }
 #endif
 
-/* From here on, ordinary logits spread so far that a guess at their maximum often misses. */
-#define SHARP_BETA 8
-
 es_status prepare_passes(es_plan *plan) {
   passes *p = plan->state;
   *p = (passes){.measure = MEASURER(plan, reals),
                 .write = writer(plan, plan->output.type),
                 .write_reals = writer(plan, REAL_TYPE),
-                .guesses = fabs(plan->descriptor.beta) < SHARP_BETA,
                 .exp = make_exp_gain(input_gain(plan)),
                 .gain = (real)input_gain(plan),
                 .output_gain = (real)(1 / plan->output.scale),

@@ -40,6 +40,7 @@ typedef struct batch {
   real *others;        /* if not: room for the rows, each rounded up to whole vectors */
   real *buffer;        /* room for the rows: their staged logits, and later any staged results */
   bool staged;         /* whether `buffer` holds the logits yet */
+  unsigned wary_batches; /* see guessed_rests.c; carry it from one batch to the next */
   /* For a chunk of per-channel input: staging sets its shift, unless that is given. */
   real shift;
   bool shift_is_given;
@@ -74,7 +75,7 @@ INLINE vreal lane_maxima_of_row(es_type type, const char *x, size_t n) {
 }
 
 /* The first pass: sets the batch's maxima and sums from the logits `x`. */
-typedef void measure_fn(const passes *p, const batch *b, const void *x, lookahead next);
+typedef void measure_fn(const passes *p, batch *b, const void *x, lookahead next);
 
 /* The second pass: normalises the terms or the logits in `from`, and encodes them. */
 typedef void write_fn(const passes *p, const batch *b, const real *normalisers, const void *from,
@@ -109,7 +110,6 @@ struct passes {
   /* On reals. The last leaves its results as reals too. */
   measure_fn *measure;
   write_fn *write, *write_reals;
-  bool guesses; /* whether rests try guess_rests first */
   exp_gain exp;
   real gain;
   real output_gain, output_zero;
@@ -136,10 +136,10 @@ INLINE uint32_t every_row(const batch *b) {
   return UINT32_MAX >> (32 - b->rows);
 }
 
-/* The first pass for rests, reading each row once. It returns a bit for each row whose maximum it
- * could not guess, and whose statistics are therefore still to be found. */
+/* The first pass for rests, mostly reading each row once. It returns a bit for each row whose maximum is
+ * too large or not finite, and whose statistics are therefore still to be found. */
 #define guess_rests ES_NAME(guess_rests)
-uint32_t guess_rests(es_type type, const passes *p, const batch *b, const void *x, lookahead next);
+uint32_t guess_rests(es_type type, const passes *p, batch *b, const void *x, lookahead next);
 
 #define measure_batch ES_NAME(measure_batch)
 void measure_batch(const es_job *job, batch *b);
