@@ -22,29 +22,28 @@ INLINE vreal v_add_each(size_t count, const vreal v[]) {
   return count == 4 ? (v[0] + v[1]) + (v[2] + v[3]) : count == 2 ? v[0] + v[1] : v[0];
 }
 
-/* The two halves of exp_factors. The first leaves the fraction of the exponent in `d`, and its
- * whole part in the low bits of `power`. Where v_fms is fused, gain * d is never rounded. */
-INLINE void exp_reduce(size_t count, vreal d[], vreal power[], exp_gain gain) {
-  const vreal to_base_2 = v_set(gain.to_base_2), rounder = v_set(ROUNDER + EXPONENT_BIAS);
+#define EXP_DEGREE (sizeof exp2_coefficients / sizeof(real) - 1)
+
+/* Leaves the fraction of the exponent in `d`, times a power of two, `scale`. Its whole part goes to
+ * the low bits of `power`. Where v_fms is fused, gain * d is never rounded. */
+INLINE void exp_reduce(size_t count, vreal d[], vreal power[], exp_gain gain, real scale) {
+  const vreal to_base_2 = v_set(gain.to_base_2 * scale),
+              rounder = v_set((ROUNDER + EXPONENT_BIAS) * scale);
   EACH (i, count) d[i] = v_max(v_set(gain.floor), d[i]);
   EACH (i, count) power[i] = v_fma(d[i], to_base_2, rounder);
   EACH (i, count) d[i] = v_fms(d[i], to_base_2, power[i] - rounder);
 }
 
-INLINE void exp_expand(size_t count, vreal d[], vreal power[]) {
-  vreal f[BUNDLE];
-  EACH (i, count) f[i] = d[i];
-  EACH (i, count) d[i] = v_set(exp2_coefficients[0]);
-  EACH (c, sizeof exp2_coefficients / sizeof(real) - 1)
-    EACH (i, count) d[i] = v_fma(d[i], f[i], v_set(exp2_coefficients[c + 1]));
-  EACH (i, count) power[i] = v_from_bits(v_bits(power[i]) << FRACTION_BITS);
-}
-
 /* Splits exp(gain * d) into a polynomial, left in `d`, and a power of two. It suits any d whose
  * result is finite. */
 INLINE void exp_factors(size_t count, vreal d[], vreal power[], exp_gain gain) {
-  exp_reduce(count, d, power, gain);
-  exp_expand(count, d, power);
+  vreal f[BUNDLE];
+  exp_reduce(count, d, power, gain, 1);
+  EACH (i, count) f[i] = d[i];
+  EACH (i, count) d[i] = v_set(exp2_coefficients[0]);
+  EACH (c, EXP_DEGREE)
+    EACH (i, count) d[i] = v_fma(d[i], f[i], v_set(exp2_coefficients[c + 1]));
+  EACH (i, count) power[i] = v_from_bits(v_bits(power[i]) << FRACTION_BITS);
 }
 
 /* v_exp_each replaces each d <= 0 of up to BUNDLE vectors by exp(gain * d), within

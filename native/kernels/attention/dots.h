@@ -39,7 +39,7 @@ INLINE vbits broadcast_integer(const real *p) { return v_bits(v_set(load_as(REAL
 /* As exp_factors, but within 0.0001, and with the polynomial times `factor`. */
 INLINE void rough_exp_factors(size_t count, vreal d[], vreal power[], exp_gain gain, real factor) {
   vreal f[BUNDLE];
-  exp_reduce(count, d, power, gain);
+  exp_reduce(count, d, power, gain, 1);
   EACH (i, count) f[i] = d[i], d[i] = v_set(rough_exp2_coefficients[0] * factor);
   EACH (c, 3)
     EACH (i, count) d[i] = v_fma(d[i], f[i], v_set(rough_exp2_coefficients[c + 1] * factor));

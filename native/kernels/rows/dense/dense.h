@@ -126,32 +126,49 @@ INLINE vreal some_terms(size_t count, bool keep, logit_vectors x, size_t i, vrea
 /* With 16 registers a bundle of exps spills, and waits on its own long chains. So these go in
  * pairs, and each pair is reduced while the one before is finished. */
 typedef struct reduced_pair {
-  vreal d[2], power[2];
+  vreal fraction[2], power[2];
 } reduced_pair;
+
+/* A term is power + polynomial * (fraction * power), whose chain is a step shorter than v_exp's.
+ * The fraction is scaled up, and the polynomial down, so that their products do not underflow. */
+#define FRACTION_SCALE 0x1p20f
 
 INLINE reduced_pair reduce_pair(logit_vectors x, size_t i, vreal maximum, exp_gain gain) {
   reduced_pair p;
-  EACH (u, 2) p.d[u] = v_load_as(x.type, x.data, (i + u) * x.step) + (v_set(0) - maximum);
-  exp_reduce(2, p.d, p.power, gain);
+  EACH (u, 2) p.fraction[u] = v_load_as(x.type, x.data, (i + u) * x.step) + (v_set(0) - maximum);
+  exp_reduce(2, p.fraction, p.power, gain, FRACTION_SCALE);
   return p;
 }
 
 INLINE vreal finish_pair(bool keep, reduced_pair p, real *kept, size_t i, size_t step) {
-  exp_expand(2, p.d, p.power);
-  if (!keep) return v_fma(p.d[1], p.power[1], p.d[0] * p.power[0]);
-  EACH (u, 2) v_store(kept + (i + u) * step, p.d[u] *= p.power[u]);
-  return p.d[0] + p.d[1];
+  vreal terms[2];
+  real unit = 1;
+  EACH (c, EXP_DEGREE) unit /= FRACTION_SCALE;
+  EACH (u, 2) terms[u] = v_set(exp2_coefficients[0] * unit);
+  EACH (u, 2) p.power[u] = v_from_bits(v_bits(p.power[u]) << FRACTION_BITS);
+  EACH (c, EXP_DEGREE - 1) {
+    unit *= FRACTION_SCALE;
+    EACH (u, 2) terms[u] = v_fma(terms[u], p.fraction[u], v_set(exp2_coefficients[c + 1] * unit));
+  }
+  EACH (u, 2) terms[u] = v_fma(terms[u], p.fraction[u] * p.power[u], p.power[u]);
+  if (keep)
+    EACH (u, 2) v_store(kept + (i + u) * step, terms[u]);
+  return terms[0] + terms[1];
 }
+
+/* From this many vectors on, the bound's ln n covers chains that are twice as long. */
+#define LONG_CHAINS 256
 
 /* Of all the whole bundles. */
 INLINE vsum add_in_pairs(vsum sum, bool keep, logit_vectors x, vreal maximum, exp_gain gain,
                          real *kept, lookahead *next) {
   if (x.vectors < BUNDLE) return sum;
   const size_t last = x.vectors / BUNDLE * BUNDLE - 2;
+  const size_t chain_vectors = (x.vectors < LONG_CHAINS ? 2 : 4) * CHAIN_LENGTH;
   reduced_pair pair = reduce_pair(x, 0, maximum, gain);
   for (size_t i = 0;;) {
     vreal chain = v_set(0);
-    for (const size_t stop = es_min(i + 2 * CHAIN_LENGTH, last); i < stop; i += 2) {
+    for (const size_t stop = es_min(i + chain_vectors, last); i < stop; i += 2) {
       look_ahead(next, 2 * LANES, 2 * LANES);
       const reduced_pair following = reduce_pair(x, i + 2, maximum, gain);
       chain += finish_pair(keep, pair, kept, i, x.step);

@@ -40,7 +40,6 @@ INLINE scaling scaling_of(exp_gain gain, vreal guess) {
                    v_fma(power, v_set(doubling_of(gain)), v_set(gain.floor))};
 }
 
-#define DEGREE (sizeof exp2_coefficients / sizeof(real) - 1)
 #define COEFFICIENT(i) (exp2_coefficients[i] / exp2_coefficients[0])
 
 /* maths.h's polynomial over its first coefficient, which saves a product. */
@@ -53,7 +52,7 @@ INLINE void polynomial_each(size_t count, const vreal f[], vreal p[]) {
   EACH (u, count)
     p[u] = v_fma(p[u], f[u] * f[u], vfmaq_lane_f32(v_set(COEFFICIENT(5)), f[u], odd, 1));
 #else
-  EACH (i, DEGREE - 1)
+  EACH (i, EXP_DEGREE - 1)
     EACH (u, count) p[u] = v_fma(p[u], f[u], v_set(COEFFICIENT(i + 2)));
 #endif
 }
@@ -119,7 +118,9 @@ INLINE void guess_maxima(es_type type, exp_gain gain, batch *b, const char *x, r
     guesses[r] = v_reduce_max(v_max(v_load_as(type, x, 0), v_load_as(type, x, n - LANES)));
     if (!looks && is_near(gain, guesses[r])) continue;
     const real maximum = v_reduce_max(lane_maxima_of_row(type, x, n));
-    if (!is_near(gain, maximum) || (is_near(gain, guesses[r]) && !misses(gain, guesses[r], maximum))) continue;
+    if (!is_near(gain, maximum) ||
+        (is_near(gain, guesses[r]) && !misses(gain, guesses[r], maximum)))
+      continue;
     guesses[r] = maximum;
     if (looks) b->wary_batches = WARY_BATCHES;
   }
@@ -162,7 +163,8 @@ INLINE uint32_t measure(es_type type, const passes *p, batch *b, const char *x, 
   return missed;
 }
 
-static uint32_t measure_any(es_type type, const passes *p, batch *b, const void *x, lookahead next) {
+static uint32_t measure_any(es_type type, const passes *p, batch *b, const void *x,
+                            lookahead next) {
   switch (type) {
 #ifdef SIMD_CODECS
   case ES_FLOAT16: return measure(ES_FLOAT16, p, b, x, next);

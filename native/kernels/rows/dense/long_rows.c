@@ -68,13 +68,24 @@ static size_t chunk_length(const long_row *row, size_t i) {
   return chunk_start(row, i + 1) - chunk_start(row, i);
 }
 
+/* A 16-bit output has room for half the terms, which spares the caches. So the first of two equal
+ * chunks keeps its terms where their results will go, unless the input is there. */
+static real *terms_of(const long_row *row, size_t i) {
+  const es_job *job = &row->job;
+  const size_t start = chunk_start(row, i) * row->inner;
+  if (i % 2 || es_type_size(job->plan->output.type) * 2 != sizeof(real) ||
+      job->input == job->output || chunk_length(row, i) != chunk_length(row, i + 1))
+    return row->terms + start;
+  return (real *)((char *)job->output + (row->first + start) * 2);
+}
+
 /* A chunk goes through the passes as a batch, whose maxima and sums are the caller's to set. */
 static batch chunk_at(const long_row *row, size_t i, real *scratch) {
   const size_t start = chunk_start(row, i) * row->inner;
   return (batch){.first = row->first + start,
                  .rows = row->inner,
                  .length = chunk_length(row, i),
-                 .terms = row->terms ? row->terms + start : scratch,
+                 .terms = row->terms ? terms_of(row, i) : scratch,
                  .others = scratch + LONGEST_CHUNK,
                  .buffer = scratch};
 }
@@ -97,28 +108,34 @@ static void measure_chunks(const es_job *job, size_t first, size_t end, void *sc
 }
 
 /* A term is relative to its chunk's maximum, but a logit is normalised by the row's. */
-static void write_chunks(const es_job *job, size_t first, size_t end, void *scratch) {
-  const long_row *row = (const long_row *)job;
-  const bool keep = keeps_terms(job->plan);
+static void write_chunk(const long_row *row, size_t i, real *scratch) {
+  const bool keep = keeps_terms(row->job.plan);
   real maxima[WIDEST_INNER], sums[WIDEST_INNER], normalisers[WIDEST_INNER];
-  for (size_t i = end; i-- > first;) { /* the last chunks are the ones still in the cache */
-    batch b = chunk_at(row, i, scratch);
-    b.maxima = maxima, b.sums = sums;
-    for (size_t r = 0; r < row->inner; r++) {
-      maxima[r] = keep ? row->maxima[r * row->pitch + i] : row->whole->maxima[r];
-      normalisers[r] = row->whole->normalisers[r] * (keep ? row->weights[r * row->pitch + i] : 1);
-    }
-    b.shift = row->shift, b.shift_is_given = true;
-    if (keep && !row->terms) measure_batch(job, &b);
-    write_batch(job, &b, normalisers);
+  batch b = chunk_at(row, i, scratch);
+  b.maxima = maxima, b.sums = sums;
+  for (size_t r = 0; r < row->inner; r++) {
+    maxima[r] = keep ? row->maxima[r * row->pitch + i] : row->whole->maxima[r];
+    normalisers[r] = row->whole->normalisers[r] * (keep ? row->weights[r * row->pitch + i] : 1);
   }
+  b.shift = row->shift, b.shift_is_given = true;
+  if (keep && !row->terms) measure_batch(&row->job, &b);
+  write_batch(&row->job, &b, normalisers);
 }
 
-static void each_chunk(const long_row *row, es_range_fn *function) {
+/* The last pairs are the ones still in the cache. Within a pair, terms_of sets the order. */
+static void write_pairs(const es_job *job, size_t first, size_t end, void *scratch) {
+  const long_row *row = (const long_row *)job;
+  while (end-- > first)
+    for (size_t i = 2 * end; i < es_min(2 * end + 2, row->chunks); i++)
+      write_chunk(row, i, scratch);
+}
+
+static void run_tasks(const long_row *row, es_range_fn *function, size_t chunks_in_task) {
+  const size_t tasks = es_divide_up(row->chunks, chunks_in_task);
   if (row->shared)
-    es_parallel(&row->job, function, row->chunks, UNIT * row->units * row->inner);
+    es_parallel(&row->job, function, tasks, chunks_in_task * UNIT * row->units * row->inner);
   else
-    function(&row->job, 0, row->chunks, row->scratch);
+    function(&row->job, 0, tasks, row->scratch);
 }
 
 /* Gives the row the largest of its chunks' shifts, and makes their maxima relative to that. */
@@ -161,7 +178,7 @@ static row_logits read_chunk(const statistics *s) {
   return (row_logits){batch_logits(s->job, &b), 0, 1};
 }
 
-static void write_rows(const statistics *s) { each_chunk(s->family, write_chunks); }
+static void write_rows(const statistics *s) { run_tasks(s->family, write_pairs, 2); }
 
 static void run_planned_row(const es_job *job, size_t outer, real *scratch, bool shared) {
   const es_plan *plan = job->plan;
@@ -196,7 +213,7 @@ static void run_planned_row(const es_job *job, size_t outer, real *scratch, bool
   row.whole = &s;
   if (keeps_terms_in_output(plan)) row.terms = (real *)job->output + row.first;
 
-  each_chunk(&row, measure_chunks);
+  run_tasks(&row, measure_chunks, 1);
   if (needs_shifts(plan)) join_shifts(&row);
   for (size_t r = 0; r < inner; r++) sums[r] = join_chunks(&row, r, maxima + r);
   for (size_t i = 0; f->scan && i < row.chunks; row.scanned = ++i)
