@@ -39,19 +39,19 @@ void write_log_bytes(const passes *p, const batch *b, const real *log_sums, cons
     vb_store(low.whole + i, vb_shuffle(p->bytes.whole[1], nibbles));
     vb_store(low.fraction + i, vb_shuffle(p->bytes.fraction[1], nibbles) ^ 128);
   }
-  uint8_t origins[MAX_BATCH], wholes[MAX_BATCH], fractions[MAX_BATCH];
-  for (size_t r = 0; r < rows; r++) {
-    const real steps = zero - log_sums[r] * scale;
-    const int32_t start = steps > 0 ? (int32_t)(steps * 256 + 0.5f) : 0;
-    origins[r] = stored_maximum(p, b, r) - falling;
-    wholes[r] = (uint8_t)(start >> 8);
-    fractions[r] = (uint8_t)(start ^ 128);
+  uint32_t starts[MAX_BATCH], origins[MAX_BATCH]; /* in their low bits */
+  EACH_VECTOR (r, rows) {
+    const vreal steps = v_fma(v_load(log_sums + r), v_set(-scale), v_set(zero));
+    const vbits start = v_bits(v_fma(v_max(steps, v_set(0)), v_set(256), v_set(ROUNDER)));
+    v_store(starts + r, v_from_bits(start ^ 128));
+    const vbits maxima = v_bits(v_load(b->maxima + r) + v_set(p->bytes.offset + ROUNDER));
+    v_store(origins + r, v_from_bits((maxima ^ p->bytes.flip) - (uint32_t)falling));
   }
   for (size_t r = 0; r < rows; r++) {
     const uint8_t *x = (const uint8_t *)from + r * n;
     uint8_t *y = (uint8_t *)to + r * n;
-    const vbytes origin = vb_set(origins[r]), whole = vb_set(wholes[r]),
-                 fraction = vb_set(fractions[r]);
+    const vbytes origin = vb_set((uint8_t)origins[r]), whole = vb_set((uint8_t)(starts[r] >> 8)),
+                 fraction = vb_set((uint8_t)starts[r]);
     nibble_steps left; /* of `start`, after the high nibble */
     for (size_t i = 0; i < 16; i += BYTES) {
       const vbytes part = vb_load(high.fraction + i), borrow = vb_greater_signed(part, fraction);

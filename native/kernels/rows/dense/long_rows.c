@@ -110,7 +110,7 @@ static void measure_chunks(const es_job *job, size_t first, size_t end, void *sc
 /* A term is relative to its chunk's maximum, but a logit is normalised by the row's. */
 static void write_chunk(const long_row *row, size_t i, real *scratch) {
   const bool keep = keeps_terms(row->job.plan);
-  real maxima[WIDEST_INNER], sums[WIDEST_INNER], normalisers[WIDEST_INNER];
+  real maxima[PADDED_INNER] = {0}, sums[WIDEST_INNER], normalisers[PADDED_INNER] = {0};
   batch b = chunk_at(row, i, scratch);
   b.maxima = maxima, b.sums = sums;
   for (size_t r = 0; r < row->inner; r++) {
