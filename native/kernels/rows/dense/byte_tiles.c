@@ -34,10 +34,18 @@ static const es_kernel *float_kernel(const es_plan *plan, es_needs *needs) {
 /* A thread's scratch holds the lines, a flat copy of short rows, and one vector of rows' terms. */
 static size_t tile_bytes(size_t n) { return es_round_up(n, PART) * WIDTH; }
 
+static bool suits_last_axis(const es_plan *plan) {
+  const size_t n = plan->descriptor.length;
+#ifdef SIMD_SHORTS /* with these, the other families' log-softmax is quicker at both ends */
+  if (!keeps_terms(plan) && (n < 4 || n > 3 * PART)) return false;
+#endif
+  return n < MAX_ROW_LENGTH;
+}
+
 static bool accepts(const es_plan *plan, es_needs *needs) {
   const es_descriptor *d = &plan->descriptor;
-  const bool fits = d->inner == 1 ? d->length < MAX_ROW_LENGTH
-                                  : d->inner >= PART && d->length <= MAX_COLUMN_LENGTH;
+  const bool fits =
+      d->inner == 1 ? suits_last_axis(plan) : d->inner >= PART && d->length <= MAX_COLUMN_LENGTH;
   if (!fits || !es_writes_rows(plan) || !reads_bytes(plan) || !writes_coarse_bytes(plan))
     return false;
   float_kernel(plan, needs);

@@ -8,12 +8,19 @@
 #define WRAPPED_LANES 96 /* at most */
 #define WRAPPED_LINES 16 /* at least, or merging costs more than it saves */
 
-/* Rows do not wrap for a finisher that scans them, since it needs each in order. */
+static bool is_plain(const es_plan *plan) {
+  return plan->input.type == REAL_TYPE && plan->output.type == REAL_TYPE && only_decodes(plan) &&
+         es_writes_rows(plan);
+}
+
+/* Rows do not wrap for a finisher that scans them, since it needs each in order. Nor do they where
+ * a direct tile would have enough whole vectors. */
 static tiling shape_of(const es_plan *plan) {
   const es_descriptor *d = &plan->descriptor;
+  const bool is_whole = is_plain(plan) && d->inner >= 32 && d->inner % LANES == 0;
   size_t wrap = 1;
-  while (LANES > 1 && !finisher_of(plan)->scan && 2 * wrap * d->inner <= WRAPPED_LANES &&
-         2 * wrap * WRAPPED_LINES <= d->length)
+  while (LANES > 1 && !finisher_of(plan)->scan && !is_whole &&
+         2 * wrap * d->inner <= WRAPPED_LANES && 2 * wrap * WRAPPED_LINES <= d->length)
     wrap *= 2;
   return choose_tiling(plan, wrap * d->inner, wrap);
 }
@@ -49,14 +56,14 @@ static tiling direct_shape_of(const es_plan *plan, size_t lanes) {
 static tilings tilings_of(const es_plan *plan) {
   const size_t inner = plan->descriptor.inner;
   const tiling buffered = shape_of(plan);
-  const bool is_plain = plan->input.type == REAL_TYPE && plan->output.type == REAL_TYPE &&
-                        only_decodes(plan) && es_writes_rows(plan);
-  /* Copying few lines together costs less than their collisions. */
-  const bool is_copied = lines_collide(plan) && buffered.lines <= 2 * CHUNK_LINES;
+  /* Log-softmax reads its lines again as it writes. Once they overflow a set of the cache, copying
+   * a few costs less than their collisions. */
+  const bool is_copied = !keeps_terms(plan) && lines_collide(plan) && buffered.lines > 8 &&
+                         buffered.lines <= 2 * CHUNK_LINES;
   /* Part of a vector needs the buffer. Whole ones go with it, since less than one is copied slowly,
    * until only bundles remain. Two tiles are worth that if the direct one has two thirds. */
   const size_t left = inner % LANES ? LANES + (inner - LANES) % BUNDLE_LANES : 0;
-  if (LANES == 1 || !is_plain || is_copied || buffered.wrap > 1 ||
+  if (LANES == 1 || !is_plain(plan) || is_copied || buffered.wrap > 1 ||
       inner < es_max(BUNDLE_LANES, 3 * left))
     return (tilings){buffered, buffered, 0};
   return (tilings){buffered, direct_shape_of(plan, inner - left), inner - left};

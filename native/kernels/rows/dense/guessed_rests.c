@@ -165,14 +165,10 @@ INLINE uint32_t measure(es_type type, const passes *p, batch *b, const char *x, 
 
 static uint32_t measure_any(es_type type, const passes *p, batch *b, const void *x,
                             lookahead next) {
-  switch (type) {
 #ifdef SIMD_CODECS
-  case ES_FLOAT16: return measure(ES_FLOAT16, p, b, x, next);
-  case ES_BFLOAT16: return measure(ES_BFLOAT16, p, b, x, next);
-  case ES_INT16: return measure(ES_INT16, p, b, x, next);
+  if (type == ES_FLOAT16) return measure(ES_FLOAT16, p, b, x, next);
 #endif
-  default: return measure(REAL_TYPE, p, b, x, next);
-  }
+  return (void)type, measure(REAL_TYPE, p, b, x, next);
 }
 
 uint32_t guess_rests(es_type type, const passes *p, batch *b, const void *x, lookahead next) {

@@ -47,8 +47,7 @@ static void add_others(const passes *p, const batch *b, lookahead next) {
 }
 
 /* Guessing needs a fused v_fma, which a scalar one may not be. */
-INLINE void measure_rests(es_type type, const passes *p, batch *b, const char *x,
-                          lookahead next) {
+INLINE void measure_rests(es_type type, const passes *p, batch *b, const char *x, lookahead next) {
 #if LANES > 1
   uint64_t missed = guess_rests(type, p, b, x, next);
   while (missed) { /* a run of rows at a time */
@@ -70,10 +69,10 @@ INLINE void measure_rests(es_type type, const passes *p, batch *b, const char *x
 }
 
 #define MEASURE(name, type)                                                                        \
-  static void totals_of_##name(const passes *p, batch *b, const void *x, lookahead next) {   \
+  static void totals_of_##name(const passes *p, batch *b, const void *x, lookahead next) {         \
     measure_totals(type, p, b, x, next);                                                           \
   }                                                                                                \
-  static void rests_of_##name(const passes *p, batch *b, const void *x, lookahead next) {    \
+  static void rests_of_##name(const passes *p, batch *b, const void *x, lookahead next) {          \
     measure_rests(type, p, b, x, next);                                                            \
   }
 #define MEASURER(plan, name) (keeps_terms(plan) ? totals_of_##name : rests_of_##name)
@@ -132,22 +131,16 @@ static write_fn *writer(const es_plan *plan, es_type type) {
   return NULL;
 }
 
-/* The types that skip staging, where a vector decodes in an instruction or two. */
+/* The types that gain by skipping staging. bfloat16 and int16 do not. */
 #ifdef SIMD_CODECS
 MEASURE(float16, ES_FLOAT16)
-MEASURE(bfloat16, ES_BFLOAT16)
-MEASURE(int16, ES_INT16)
-#define EACH_FUSED_PAIR(X)                                                                         \
-  X(ES_FLOAT16, ES_FLOAT16)                                                                        \
-  X(ES_BFLOAT16, ES_BFLOAT16) X(ES_INT16, ES_INT16) X(ES_INT8, ES_FLOAT32) X(ES_UINT8, ES_FLOAT32)
+#define EACH_FUSED_PAIR(X) X(ES_FLOAT16, ES_FLOAT16) X(ES_INT8, ES_FLOAT32) X(ES_UINT8, ES_FLOAT32)
 #define WRITE_FUSED(source, target) WRITE(logits_##source##_to_##target, source, target, true)
 EACH_FUSED_PAIR(WRITE_FUSED)
 
 static void fuse(const es_plan *plan, passes *p) {
   const es_type in = plan->input.type, out = plan->output.type;
   if (in == ES_FLOAT16) p->measure_stored = MEASURER(plan, float16);
-  if (in == ES_BFLOAT16) p->measure_stored = MEASURER(plan, bfloat16);
-  if (in == ES_INT16) p->measure_stored = MEASURER(plan, int16);
 #define FUSE(source, target)                                                                       \
   if (in == source && out == target && !keeps_terms(plan))                                         \
     p->write_stored = logits_##source##_to_##target;

@@ -35,11 +35,11 @@ static inline bool suits_passes(const es_plan *plan) {
 typedef struct batch {
   size_t first; /* the index of its first element */
   size_t rows, length;
-  real *maxima, *sums; /* for each row */
-  real *terms;         /* if the operation keeps them: where they go */
-  real *others;        /* if not: room for the rows, each rounded up to whole vectors */
-  real *buffer;        /* room for the rows: their staged logits, and later any staged results */
-  bool staged;         /* whether `buffer` holds the logits yet */
+  real *maxima, *sums;   /* for each row */
+  real *terms;           /* if the operation keeps them: where they go */
+  real *others;          /* if not: room for the rows, each rounded up to whole vectors */
+  real *buffer;          /* room for the rows: their staged logits, and later any staged results */
+  bool staged;           /* whether `buffer` holds the logits yet */
   unsigned wary_batches; /* see guessed_rests.c; carry it from one batch to the next */
   /* For a chunk of per-channel input: staging sets its shift, unless that is given. */
   real shift;
@@ -54,9 +54,9 @@ INLINE vmask repeated_lanes(size_t n) {
 
 INLINE vreal lane_maxima_of_row(es_type type, const char *x, size_t n) {
 #ifdef SIMD_SHORTS
-  /* As an integer, the largest 16-bit float is the highest or, if all are negative, the lowest. So
+  /* As an integer, the largest float16 is the highest or, if all are negative, the lowest. So
    * only those need decoding. A NaN may hide it, but then the row has no distribution. */
-  if (es_type_size(type) == 2 && n >= 4 * BUNDLE_LANES) {
+  if (type == ES_FLOAT16 && n >= 4 * BUNDLE_LANES) {
     const char *const tail = x + 2 * (n - BUNDLE_LANES);
     vbytes extremes[BUNDLE];
     EACH (u, BUNDLE) extremes[u] = vb_load(tail + u % 2 * sizeof(vbytes));
@@ -136,8 +136,8 @@ INLINE uint32_t every_row(const batch *b) {
   return UINT32_MAX >> (32 - b->rows);
 }
 
-/* The first pass for rests, mostly reading each row once. It returns a bit for each row whose maximum is
- * too large or not finite, and whose statistics are therefore still to be found. */
+/* The first pass for rests, mostly reading each row once. It returns a bit for each row whose
+ * maximum is too large or not finite, and whose statistics are therefore still to be found. */
 #define guess_rests ES_NAME(guess_rests)
 uint32_t guess_rests(es_type type, const passes *p, batch *b, const void *x, lookahead next);
 
