@@ -59,6 +59,33 @@ def test_threads_that_share_a_row_agree_on_its_special_values(op, value, cpu_bac
     case.checker(x)(shared)
 
 
+@pytest.mark.parametrize("length", [45, 300, 5000])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
+def test_a_missed_guess_changes_no_other_row(dtype, length, cpu_backend):
+    """Later rows then look for their maximum first, which a row on its own does not."""
+    kinds = "low_ends", "normal", "wide", "special", "far"
+    x = np.concatenate([Case("log_softmax", dtype, (26, length), values=kind).inputs()[0] for kind in kinds])
+    np.random.default_rng(0).shuffle(x)
+    case = Case("log_softmax", dtype, x.shape)
+    together = case.run(x, backend=cpu_backend)
+    case.checker(x)(together)
+    assert_same_bits(np.stack([case.run(row, backend=cpu_backend) for row in x]), together)
+
+
+@pytest.mark.parametrize("length", [4097, 8192, 12_288, 20_000, 131_072, 300_007])
+@pytest.mark.parametrize("dtype", ["float16", "int16"])
+def test_terms_may_wait_in_a_16_bit_output(dtype, length, cpu_backend):
+    """They do not if the input is there too."""
+    case = Case("softmax", dtype, (3, length), values="wide", mask="random" if length % 3 == 0 else None)
+    x, mask = case.inputs()
+    expected = case.run(x, mask, backend=cpu_backend)
+    case.checker(x, mask)(expected)
+    out = misaligned(np.ones_like(stored(x)), 2)
+    assert_same_bits(into(case, x, mask, [out], backend=cpu_backend, threads=2), expected)
+    case.run(x, mask, out=stored(x), backend=cpu_backend)
+    assert_same_bits(stored(x), expected)
+
+
 def test_more_threads_than_work(cpu_backend):
     for case in QUICK[::3]:
         x, mask = case.inputs()

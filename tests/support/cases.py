@@ -174,8 +174,8 @@ ROW_KINDS = {
     "one_above_flat": lambda rng, rows, largest: _with_one(rng, np.full_like(rows, -0.7), 2.6),
     "offset": lambda rng, rows, largest: rows + rng.choice([-3e4, -1e3, 1e3, 3e4], (len(rows), 1)),
     "low_ends": lambda rng, rows, largest: _with_low_ends(rows, largest),
-    "far": lambda rng, rows, largest: (
-        rows + rng.choice([-1, 1], (len(rows), 1)) * rng.uniform(690, 720, (len(rows), 1))
+    "far": lambda rng, rows, largest: (  # about as far from 0 as a guess may be
+        rows + rng.choice([-1, 1], (len(rows), 1)) * rng.uniform(0.9, 1.03, (len(rows), 1)) * min(181_700, largest / 2)
     ),
     "underflowing": lambda rng, rows, largest: _with_one(rng, rows * 4 - (720 if largest > 1e300 else 92), 0.0),
     "denormal": lambda rng, rows, largest: rows / largest / 16,

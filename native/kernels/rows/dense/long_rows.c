@@ -73,8 +73,8 @@ static size_t chunk_length(const long_row *row, size_t i) {
 static real *terms_of(const long_row *row, size_t i) {
   const es_job *job = &row->job;
   const size_t start = chunk_start(row, i) * row->inner;
-  if (i % 2 || es_type_size(job->plan->output.type) * 2 != sizeof(real) ||
-      job->input == job->output || chunk_length(row, i) != chunk_length(row, i + 1))
+  if (i % 2 || es_type_size(job->plan->output.type) != 2 || job->input == job->output ||
+      chunk_length(row, i) != chunk_length(row, i + 1))
     return row->terms + start;
   return (real *)((char *)job->output + (row->first + start) * 2);
 }
