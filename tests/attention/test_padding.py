@@ -114,3 +114,14 @@ def test_a_few_queries_over_a_cache_that_is_not_full(dtype, kept, cpu_backend):
     keep = np.arange(1100) < np.reshape([kept, kept + 1], (2, 1, 1))
     check(operands, False, cpu_backend, mask=keep)
     check(operands, False, cpu_backend, bias=np.float32(np.where(keep[::-1], 0, -np.inf)))
+
+
+@pytest.mark.parametrize("queries", [2, 3, 7])
+def test_the_excluded_end_of_a_cache_changes_no_bit(queries, cpu_backend):
+    """It is skipped only while the last query excludes it too."""
+    operands = operands_of(queries, 128, "float32", heads=8, shared=8)
+    for kept in 9, 24, 56, 88, 120:
+        keep = np.tile(np.arange(128) < kept, (queries, 1))
+        skipped = es.attention(*operands, mask=keep, backend=cpu_backend)
+        keep[-1, -1] = True
+        assert_same_bits(es.attention(*operands, mask=keep, backend=cpu_backend)[:, :-1], skipped[:, :-1])

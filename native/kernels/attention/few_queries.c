@@ -151,9 +151,13 @@ INLINE void find_weights(const constants *c, size_t count, const real *scores, r
     EACH (u, BUNDLE) v_store(weights + j + u * LANES, d[u]);
     total += v_add_each(BUNDLE, d);
   }
-  for (; j < count; j += LANES) {
-    v_store(weights + j, d[0] = v_exp(v_load(scores + j) + minus_shift, gain));
-    total += d[0];
+  if (j < count) { /* in the same order, so that excluded keys at the end change no bit */
+    EACH (u, BUNDLE) {
+      const size_t at = j + u * LANES;
+      d[u] = v_set(0);
+      if (at < count) v_store(weights + at, d[u] = v_exp(v_load(scores + at) + minus_shift, gain));
+    }
+    total += v_add_each(BUNDLE, d);
   }
   v_store(totals, v_load(totals) + total);
 }

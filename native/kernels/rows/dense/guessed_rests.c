@@ -4,8 +4,9 @@
  * scaled term then takes out the power, and any factor that the polynomial has.
  *
  * The guess is the largest logit at the row's two ends, so nothing underflows that would have
- * counted. Where that misses, the guess is the maximum itself, which takes a look at the whole row.
- * After a miss, the next batches look before they sum. That changes no row's guess, and no bit. */
+ * counted. Where that misses, the guess is the maximum itself if it can be, which takes a look at
+ * the whole row. After a miss, the next batches look before they sum. That changes no row's guess,
+ * and no bit. */
 #include "row_passes.h"
 
 #if LANES > 1
