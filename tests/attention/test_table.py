@@ -73,6 +73,18 @@ def test_an_excluded_key_changes_no_bit_whatever_it_holds(queries, dtype, poison
     assert_same_bits(es.attention(q, k, v, **options), clean)
 
 
+@pytest.mark.parametrize("queries", [1, 3, 50])
+@pytest.mark.parametrize("keys", [10, 64, 70])
+@pytest.mark.parametrize("int8", [False, True])
+def test_a_score_of_minus_infinity_hides_its_value(queries, keys, int8, backend):
+    (q, k, v), _ = Case(queries, keys, 32, 32).arguments()
+    k[:, 5] = -np.inf
+    clean = es.attention(abs(q), k, v, int8=int8, backend=backend)
+    v[:, 5, ::3] = np.nan
+    assert np.isfinite(clean).all()
+    assert_same_bits(es.attention(abs(q), k, v, int8=int8, backend=backend), clean)
+
+
 @pytest.mark.parametrize("queries", [2, 50])
 @pytest.mark.parametrize("operand", [1, 2])
 def test_a_nan_reaches_only_the_queries_that_see_it(queries, operand, backend):

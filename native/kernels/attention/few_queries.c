@@ -82,17 +82,16 @@ static void clear_scores(const key_head *h, size_t query, size_t first, size_t c
     v_store(scores + j, clear_excluded(v_load(scores + j), v_load(addends + j)));
 }
 
-/* Returns whether any of a block's `count` keys may be excluded. */
-static bool exclude(const key_head *h, size_t query, size_t first, size_t count, real *scores) {
+/* For a block of `count` keys. */
+static void exclude(const key_head *h, size_t query, size_t first, size_t count, real *scores) {
   const size_t visible = es_min(es_max(visible_keys(h, query), first) - first, count);
-  if (!has_addends(h) && visible == count) return false;
+  if (!has_addends(h) && visible == count) return;
   real addends[BLOCK];
   if (h->clearing_mask) clear_scores(h, query, first, visible, scores);
   read_addends(h, query, first, visible, addends);
   const vreal gain = v_set(h->constants->score_gain);
   EACH_VECTOR (j, count)
     v_store(scores + j, apply_addends(h->bias, v_load(scores + j), v_load(addends + j), gain));
-  return true;
 }
 
 /* In place of `exclude`. */
@@ -188,14 +187,13 @@ static void add_block(const key_head *h, size_t query, size_t count, size_t firs
                       const typed_rows *keys, const typed_rows *values, const buffers *b,
                       const span *s) {
   const constants *c = h->constants;
-  bool excludes = false;
   score_rows(b->queries + query * keys->depth, count, keys, b->scores);
   for (size_t n = 0; n < count; n++) {
     real *scores = b->scores + n * BLOCK;
     if (c->rules.apply)
       follow_rules(h, query + n, first, keys->count, scores);
     else
-      excludes |= exclude(h, query + n, first, keys->count, scores);
+      exclude(h, query + n, first, keys->count, scores);
     pad_scores(scores, keys->count);
   }
   for (size_t n = 0; n < count; n++) {
@@ -210,7 +208,7 @@ static void add_block(const key_head *h, size_t query, size_t count, size_t firs
   weigh_rows(b->weights, count, values, b->sums);
   for (size_t n = 0; n < count; n++) {
     real *sums = b->sums + n * values->depth, *recent = s->states + (query + n) * state_reals(c);
-    if (excludes && !are_finite(sums, values->depth))
+    if (!c->rules.apply && !es_is_quantized(values->type) && !are_finite(sums, values->depth))
       weigh_all_but_excluded(b->scores + n * BLOCK, b->weights + n * BLOCK, values, sums);
     EACH_VECTOR (i, values->depth) v_store(recent + i, v_load(recent + i) + v_load(sums + i));
   }

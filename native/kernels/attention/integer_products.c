@@ -122,8 +122,7 @@ INLINE vreal find_weights(real *scores, vreal maximum, exp_gain gain, size_t cou
 }
 
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
-                       const real *maxima, size_t first_excluded) {
-  (void)first_excluded;
+                       const real *maxima) {
   const constants *c = h->constants;
   const int32_t zero = as_unsigned(&es_attention_of(h->run->plan)->values).zero_point - DOT_OFFSET;
   vbits starts[TILE_VECTORS];

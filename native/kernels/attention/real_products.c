@@ -86,23 +86,10 @@ static void find_weights(const constants *c, const tile *t, const key_block *b, 
   }
 }
 
-INLINE void add_with(size_t vectors, size_t depth, const tile *t, const key_block *b,
-                     size_t count) {
-  for (size_t at = 0; at < depth; at += LINES) {
-    vreal sums[LINES][TILE_VECTORS];
-    EACH (r, LINES)
-      EACH (u, vectors) sums[r][u] = v_set(0);
-    multiply(vectors, b->weights, from_item(b->values, at), count, sums);
-    real *recent = line_of(t->recent, at, 0);
-    EACH (r, LINES)
-      EACH (u, vectors) v_store(line_of(recent, r, u), v_load(line_of(recent, r, u)) + sums[r][u]);
-  }
-}
-
-/* The same sums, slowly, where a weight of 0 would not hide an excluded value. */
-static void add_all_but_excluded(size_t depth, const tile *t, const key_block *b, size_t count) {
+/* The sums of LINES channels, slowly, where a weight of 0 would not hide an excluded value. */
+static void add_all_but_excluded(size_t first, const tile *t, const key_block *b, size_t count) {
   for (size_t u = 0; u < t->vectors; u++)
-    for (size_t at = 0; at < depth; at++) {
+    for (size_t at = first; at < first + LINES; at++) {
       vreal sum = v_set(0);
       for (size_t j = 0; j < count; j++) {
         const real value = load_as(REAL_TYPE, b->values.data + (ptrdiff_t)j * b->values.stride, at);
@@ -113,18 +100,32 @@ static void add_all_but_excluded(size_t depth, const tile *t, const key_block *b
     }
 }
 
+INLINE void add_with(size_t vectors, const constants *c, const tile *t, const key_block *b,
+                     size_t count) {
+  const size_t depth = c->value_depth;
+  const bool may_exclude = !c->rules.apply;
+  for (size_t at = 0; at < depth; at += LINES) {
+    vreal sums[LINES][TILE_VECTORS];
+    EACH (r, LINES)
+      EACH (u, vectors) sums[r][u] = v_set(0);
+    multiply(vectors, b->weights, from_item(b->values, at), count, sums);
+    vreal all = sums[0][0]; /* a value that is not finite spoils every lane */
+    EACH (r, LINES - 1) all += sums[r + 1][0];
+    if (__builtin_expect(may_exclude && !v_any(v_equal(all - all, v_set(0))), false)) {
+      add_all_but_excluded(at, t, b, count);
+      continue;
+    }
+    real *recent = line_of(t->recent, at, 0);
+    EACH (r, LINES)
+      EACH (u, vectors) v_store(line_of(recent, r, u), v_load(line_of(recent, r, u)) + sums[r][u]);
+  }
+}
+
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
-                       const real *maxima, size_t first_excluded) {
+                       const real *maxima) {
   (void)maxima;
-  const size_t depth = h->constants->value_depth;
   find_weights(h->constants, t, b, count);
-  size_t finite = first_excluded;
-  while (finite < count && are_finite(b->values.data + (ptrdiff_t)finite * b->values.stride, depth))
-    finite++;
-  if (finite < count)
-    add_all_but_excluded(depth, t, b, count);
-  else
-    WITH_VECTORS(t, add_with, depth, t, b, count);
+  WITH_VECTORS(t, add_with, h->constants, t, b, count);
 }
 
 const products real_products = {read_queries, read_keys_and_values, score, add_values, 1};

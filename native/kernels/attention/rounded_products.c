@@ -103,8 +103,8 @@ INLINE vreal find_sized_terms(const constants *c, const tile *t, const key_block
 }
 
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
-                       const real *maxima, size_t first_excluded) {
-  (void)maxima, (void)first_excluded;
+                       const real *maxima) {
+  (void)maxima;
   const constants *c = h->constants;
   real *const sized = b->rows, *const weights = b->weights;
   vbits starts[TILE_VECTORS];

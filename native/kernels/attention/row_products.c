@@ -92,13 +92,15 @@ INLINE void weigh_as(es_type type, bool has_zero, size_t count, const real *weig
    : QUERIES_AT_ONCE >= 2 && (count) == 2 ? function(type, has_zero, 2, __VA_ARGS__)               \
                                           : function(type, has_zero, 1, __VA_ARGS__))
 #ifdef SIMD_CODECS
-#define WITH_TYPE(function, x, ...)                                                                 \
-  ((x)->type == ES_INT8 && !(x)->zero_point ? WITH_COUNT(function, ES_INT8, false, __VA_ARGS__)     \
-   : (x)->type == ES_INT8                   ? WITH_COUNT(function, ES_INT8, true, __VA_ARGS__)      \
-   : (x)->type == ES_UINT8                  ? WITH_COUNT(function, ES_UINT8, true, __VA_ARGS__)     \
-   : (x)->type == ES_FLOAT16                ? WITH_COUNT(function, ES_FLOAT16, false, __VA_ARGS__)  \
-   : (x)->type == ES_BFLOAT16               ? WITH_COUNT(function, ES_BFLOAT16, false, __VA_ARGS__) \
-                                            : WITH_COUNT(function, REAL_TYPE, false, __VA_ARGS__))
+#define WITH_FLOATS(function, type, ...)                                                           \
+  ((type) == ES_FLOAT16    ? WITH_COUNT(function, ES_FLOAT16, false, __VA_ARGS__)                  \
+   : (type) == ES_BFLOAT16 ? WITH_COUNT(function, ES_BFLOAT16, false, __VA_ARGS__)                 \
+                           : WITH_COUNT(function, REAL_TYPE, false, __VA_ARGS__))
+#define WITH_TYPE(function, x, ...)                                                                \
+  (!es_is_quantized((x)->type) ? WITH_FLOATS(function, (x)->type, __VA_ARGS__)                     \
+   : (x)->type == ES_UINT8     ? WITH_COUNT(function, ES_UINT8, true, __VA_ARGS__)                 \
+   : (x)->zero_point           ? WITH_COUNT(function, ES_INT8, true, __VA_ARGS__)                  \
+                               : WITH_COUNT(function, ES_INT8, false, __VA_ARGS__))
 #else
 #define WITH_TYPE(function, x, ...) WITH_COUNT(function, REAL_TYPE, false, __VA_ARGS__)
 #endif

@@ -51,9 +51,9 @@ struct products {
   /* Fills the first `count` lines of scores, and may spoil the rest. */
   void (*score)(const key_head *h, const tile *t, const key_block *b, size_t count);
   /* Adds `count` keys to the recent sums. Lines of -inf follow theirs, up to a multiple of 4.
-   * `maxima` are this block's, and no key before `first_excluded` is excluded. */
+   * `maxima` are this block's. */
   void (*add_values)(const key_head *h, const tile *t, const key_block *b, size_t count,
-                     const real *maxima, size_t first_excluded);
+                     const real *maxima);
   real unit; /* what a term of 1 adds to the total */
 };
 

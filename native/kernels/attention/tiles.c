@@ -223,9 +223,9 @@ static bool adds_nothing(const key_head *h, const tile *t, const key_block *b, s
 }
 
 /* Without rules: fills `count` lines of scores, with -inf for what is excluded, and finds their
- * maxima. Returns how many keys come before the first that may be excluded. */
-static size_t score_and_exclude(const key_head *h, const tile *t, const task *work,
-                                addends_kind kind, size_t count, real *maxima) {
+ * maxima. */
+static void score_and_exclude(const key_head *h, const tile *t, const task *work, addends_kind kind,
+                              size_t count, real *maxima) {
   const constants *c = h->constants;
   const key_block *b = &work->block;
   h->products->score(h, t, b, count);
@@ -240,7 +240,6 @@ static size_t score_and_exclude(const key_head *h, const tile *t, const task *wo
     find_maxima(true, c, t, b->scores, count, maxima);
   else
     find_maxima(false, c, t, b->scores, count, maxima);
-  return kind == SOME_EXCLUDED ? 0 : seen_by_all;
 }
 
 /* A total only grows, so a block is searched only if its maximum passes the limit already. */
@@ -269,7 +268,7 @@ static void note_leaders(const key_head *h, const tile *t, const key_block *b, s
 
 /* What is known of a tile's scores for the first keys of a block. */
 typedef struct scoring {
-  size_t count, first_excluded;
+  size_t count;
   addends_kind kind;
   real maxima[TILE_LANES];
 } scoring;
@@ -278,7 +277,7 @@ typedef struct scoring {
 static void score_keys(const key_head *h, const tile *t, task *work, addend_rows addends,
                        size_t keys, scoring *s) {
   key_block *b = &work->block;
-  s->count = s->first_excluded = es_min(keys, visible_keys(h, t->first + t->count - 1) - b->first);
+  s->count = es_min(keys, visible_keys(h, t->first + t->count - 1) - b->first);
   s->kind = addends.count && s->count
                 ? spread_addends(addends, s->count, h->constants->rules.apply, work->addends)
                 : ALL_ZERO;
@@ -294,7 +293,7 @@ static void score_keys(const key_head *h, const tile *t, task *work, addend_rows
   if (h->constants->rules.apply)
     follow_rules(h, t, work, s->kind, s->count, s->maxima);
   else
-    s->first_excluded = score_and_exclude(h, t, work, s->kind, s->count, s->maxima);
+    score_and_exclude(h, t, work, s->kind, s->count, s->maxima);
 }
 
 static void add_block(const key_head *h, tile *t, task *work) {
@@ -312,7 +311,7 @@ static void add_block(const key_head *h, tile *t, task *work) {
   raise_shifts(c, t, work->blocks_done, s.maxima);
   const bool may_weigh_nothing = s.kind == NONE_EXCLUDED || s.kind == ALL_EXCLUDED;
   if (may_weigh_nothing && adds_nothing(h, t, b, s.count, s.maxima)) return;
-  h->products->add_values(h, t, b, s.count, s.maxima, s.first_excluded);
+  h->products->add_values(h, t, b, s.count, s.maxima);
   if (c->rules.weight_high) note_leaders(h, t, b, s.count, s.maxima);
 }
 

@@ -64,7 +64,7 @@ INLINE void measure(sum_kind how, const passes *p, const batch *b, const uint8_t
 
 /* A stream of bytes is slow enough for the hardware's own prefetching, so `next` goes unused. */
 #define MEASURE(name, how)                                                                         \
-  static void name(const passes *p, batch *b, const void *x, lookahead next) {               \
+  static void name(const passes *p, batch *b, const void *x, lookahead next) {                     \
     (void)next;                                                                                    \
     measure(how, p, b, x);                                                                         \
   }

@@ -108,7 +108,7 @@ INLINE void measure(sum_kind how, bool has_low_bits, const passes *p, const batc
 }
 
 #define MEASURE(name, how, has_low_bits)                                                           \
-  static void name(const passes *p, batch *b, const void *x, lookahead next) {               \
+  static void name(const passes *p, batch *b, const void *x, lookahead next) {                     \
     (void)next;                                                                                    \
     measure(how, has_low_bits, p, b, x);                                                           \
   }
