@@ -69,14 +69,17 @@ static void score(const key_head *h, const tile *t, const key_block *b, size_t c
   WITH_VECTORS(t, score_with, h->constants->depth, t, b, count);
 }
 
-static void find_weights(const constants *c, const tile *t, const key_block *b, size_t count) {
+/* Returns false only if no score is -inf, which their sum would show. */
+static bool find_weights(const constants *c, const tile *t, const key_block *b, size_t count) {
   const exp_gain gain = c->exp;
   real *const scores = b->scores, *const weights = b->weights;
+  vreal sum = v_set(0);
   for (size_t u = 0; u < t->vectors; u++) {
     const vreal shift = v_load(t->shifts + u * LANES);
     vreal total = v_set(0), d[BUNDLE];
     for (size_t j = 0; j < count; j += BUNDLE) {
       EACH (i, BUNDLE) d[i] = v_load(line_of(scores, j + i, u)) - shift;
+      sum += v_add_each(BUNDLE, d);
       v_exp_each(BUNDLE, d, gain);
       EACH (i, BUNDLE) v_store(line_of(weights, j + i, u), d[i]);
       total += v_add_each(BUNDLE, d);
@@ -84,6 +87,7 @@ static void find_weights(const constants *c, const tile *t, const key_block *b, 
     real *totals = line_of(t->recent, padded(c->value_depth), u);
     v_store(totals, v_load(totals) + total);
   }
+  return v_count(v_less(v_set(-INFINITY), sum)) < LANES;
 }
 
 /* The sums of LINES channels, slowly, where a weight of 0 would not hide an excluded value. */
@@ -100,10 +104,8 @@ static void add_all_but_excluded(size_t first, const tile *t, const key_block *b
     }
 }
 
-INLINE void add_with(size_t vectors, const constants *c, const tile *t, const key_block *b,
-                     size_t count) {
-  const size_t depth = c->value_depth;
-  const bool may_exclude = !c->rules.apply;
+INLINE void add_with(size_t vectors, size_t depth, const tile *t, const key_block *b, size_t count,
+                     bool may_exclude) {
   for (size_t at = 0; at < depth; at += LINES) {
     vreal sums[LINES][TILE_VECTORS];
     EACH (r, LINES)
@@ -124,8 +126,9 @@ INLINE void add_with(size_t vectors, const constants *c, const tile *t, const ke
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
                        const real *maxima) {
   (void)maxima;
-  find_weights(h->constants, t, b, count);
-  WITH_VECTORS(t, add_with, h->constants, t, b, count);
+  const constants *c = h->constants;
+  const bool may_exclude = find_weights(c, t, b, count) && !c->rules.apply;
+  WITH_VECTORS(t, add_with, c->value_depth, t, b, count, may_exclude);
 }
 
 const products real_products = {read_queries, read_keys_and_values, score, add_values, 1};
