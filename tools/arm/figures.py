@@ -47,11 +47,9 @@ def attention() -> Rows:
     yield ["core", "runtime", *dtypes]
     for machine in (A53, A76):
         for runtime in ("edgesoftmax", "ai_edge_litert"):
-            yield [
-                machine.cpu,
-                RUNTIMES[runtime],
-                *(f"{each:.1f}" for each in count_attention(machine, runtime, dtypes)),
-            ]
+            with linear_layer.identified(machine):
+                counts = count_attention(machine, runtime, dtypes)
+            yield [machine.cpu, RUNTIMES[runtime], *(f"{each:.1f}" for each in counts)]
 
 
 def linear() -> Rows:

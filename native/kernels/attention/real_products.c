@@ -69,17 +69,14 @@ static void score(const key_head *h, const tile *t, const key_block *b, size_t c
   WITH_VECTORS(t, score_with, h->constants->depth, t, b, count);
 }
 
-/* Returns false only if no score is -inf, which their sum would show. */
-static bool find_weights(const constants *c, const tile *t, const key_block *b, size_t count) {
+static void find_weights(const constants *c, const tile *t, const key_block *b, size_t count) {
   const exp_gain gain = c->exp;
   real *const scores = b->scores, *const weights = b->weights;
-  vreal sum = v_set(0);
   for (size_t u = 0; u < t->vectors; u++) {
     const vreal shift = v_load(t->shifts + u * LANES);
     vreal total = v_set(0), d[BUNDLE];
     for (size_t j = 0; j < count; j += BUNDLE) {
       EACH (i, BUNDLE) d[i] = v_load(line_of(scores, j + i, u)) - shift;
-      sum += v_add_each(BUNDLE, d);
       v_exp_each(BUNDLE, d, gain);
       EACH (i, BUNDLE) v_store(line_of(weights, j + i, u), d[i]);
       total += v_add_each(BUNDLE, d);
@@ -87,13 +84,25 @@ static bool find_weights(const constants *c, const tile *t, const key_block *b, 
     real *totals = line_of(t->recent, padded(c->value_depth), u);
     v_store(totals, v_load(totals) + total);
   }
-  return v_count(v_less(v_set(-INFINITY), sum)) < LANES;
 }
 
-/* The sums of LINES channels, slowly, where a weight of 0 would not hide an excluded value. */
-static void add_all_but_excluded(size_t first, const tile *t, const key_block *b, size_t count) {
+INLINE void add_with(size_t vectors, size_t depth, const tile *t, const key_block *b,
+                     size_t count) {
+  for (size_t at = 0; at < depth; at += LINES) {
+    vreal sums[LINES][TILE_VECTORS];
+    EACH (r, LINES)
+      EACH (u, vectors) sums[r][u] = v_set(0);
+    multiply(vectors, b->weights, from_item(b->values, at), count, sums);
+    real *recent = line_of(t->recent, at, 0);
+    EACH (r, LINES)
+      EACH (u, vectors) v_store(line_of(recent, r, u), v_load(line_of(recent, r, u)) + sums[r][u]);
+  }
+}
+
+/* The same sums, slowly, where a weight of 0 would not hide an excluded value. */
+static void add_all_but_excluded(size_t depth, const tile *t, const key_block *b, size_t count) {
   for (size_t u = 0; u < t->vectors; u++)
-    for (size_t at = first; at < first + LINES; at++) {
+    for (size_t at = 0; at < depth; at++) {
       vreal sum = v_set(0);
       for (size_t j = 0; j < count; j++) {
         const real value = load_as(REAL_TYPE, b->values.data + (ptrdiff_t)j * b->values.stride, at);
@@ -104,31 +113,18 @@ static void add_all_but_excluded(size_t first, const tile *t, const key_block *b
     }
 }
 
-INLINE void add_with(size_t vectors, size_t depth, const tile *t, const key_block *b, size_t count,
-                     bool may_exclude) {
-  for (size_t at = 0; at < depth; at += LINES) {
-    vreal sums[LINES][TILE_VECTORS];
-    EACH (r, LINES)
-      EACH (u, vectors) sums[r][u] = v_set(0);
-    multiply(vectors, b->weights, from_item(b->values, at), count, sums);
-    vreal all = sums[0][0]; /* a value that is not finite spoils every lane */
-    EACH (r, LINES - 1) all += sums[r + 1][0];
-    if (__builtin_expect(may_exclude && !v_any(v_equal(all - all, v_set(0))), false)) {
-      add_all_but_excluded(at, t, b, count);
-      continue;
-    }
-    real *recent = line_of(t->recent, at, 0);
-    EACH (r, LINES)
-      EACH (u, vectors) v_store(line_of(recent, r, u), v_load(line_of(recent, r, u)) + sums[r][u]);
-  }
-}
-
 static void add_values(const key_head *h, const tile *t, const key_block *b, size_t count,
                        const real *maxima) {
   (void)maxima;
-  const constants *c = h->constants;
-  const bool may_exclude = find_weights(c, t, b, count) && !c->rules.apply;
-  WITH_VECTORS(t, add_with, c->value_depth, t, b, count, may_exclude);
+  const size_t depth = h->constants->value_depth;
+  find_weights(h->constants, t, b, count);
+  size_t finite = b->hides_values ? 0 : count;
+  while (finite < count && are_finite(b->values.data + (ptrdiff_t)finite * b->values.stride, depth))
+    finite++;
+  if (finite < count)
+    add_all_but_excluded(depth, t, b, count);
+  else
+    WITH_VECTORS(t, add_with, depth, t, b, count);
 }
 
 const products real_products = {read_queries, read_keys_and_values, score, add_values, 1};

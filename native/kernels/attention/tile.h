@@ -38,6 +38,7 @@ typedef struct key_block {
   packed_rows packed;
   real *value_units, *value_sizes;
   uint64_t unusual_values; /* a bit for each key */
+  bool hides_values; /* whether real products must keep out an excluded value that is not finite */
   size_t first_measured;
   real length;            /* a bound on the lengths of the keys from that one on */
   real *scores, *weights; /* BLOCK lines each */

@@ -378,7 +378,20 @@ static void add_blocks(const key_head *h, task *work, size_t tiles, size_t first
   }
 }
 
-static void run_task(const key_head *h, size_t first, size_t end, task *work) {
+/* A value that is not finite spoils every lane of its channel, even with a weight of 0. */
+static bool may_have_met_bad_value(const constants *c, const tile *t, bool carried) {
+  vreal some[4] = {0};
+  for (size_t at = 0; at < padded(c->value_depth); at += 4)
+    EACH (i, 4) {
+      some[i] += v_load(line_of(t->recent, at + i, 0));
+      if (carried) some[i] += v_load(line_of(t->earlier, at + i, 0));
+    }
+  const vreal all = v_add_each(4, some);
+  return !v_any(v_equal(all - all, v_set(0)));
+}
+
+/* Returns false, having written nothing, if it must run again with `hides_values`. */
+static bool run_task(const key_head *h, size_t first, size_t end, task *work) {
   const constants *c = h->constants;
   const size_t keys = visible_keys(h, end - 1);
   /* Padding can be skipped only after keys that outweigh it, so any at the start comes last. */
@@ -404,7 +417,12 @@ static void run_task(const key_head *h, size_t first, size_t end, task *work) {
   work->blocks_done = 0;
   add_blocks(h, work, tiles, start, keys);
   add_blocks(h, work, tiles, 0, start);
+  const bool may_hide =
+      h->products == &real_products && !c->rules.apply && !work->block.hides_values;
+  for (size_t i = 0; may_hide && i < tiles; i++)
+    if (may_have_met_bad_value(c, work->tiles + i, carries)) return false;
   for (size_t i = 0; i < tiles; i++) write_tile(h, work->tiles + i, carries, work->block.rows);
+  return true;
 }
 
 static size_t tasks_per_head(const es_attention *a) {
@@ -433,7 +451,8 @@ static void run_tasks(const es_job *job, size_t first, size_t end, void *scratch
     h.has_same_mask =
         is_same_for_queries(&h, &a->mask, h.mask ? h.mask : h.clearing_mask, query, end_query);
     h.has_same_bias = is_same_for_queries(&h, &a->bias, h.bias, query, end_query);
-    run_task(&h, query, end_query, &work);
+    work.block.hides_values = false;
+    while (!run_task(&h, query, end_query, &work)) work.block.hides_values = true;
   }
 }
 
