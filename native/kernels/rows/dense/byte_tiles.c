@@ -36,7 +36,7 @@ static size_t tile_bytes(size_t n) { return es_round_up(n, PART) * WIDTH; }
 
 static bool suits_last_axis(const es_plan *plan) {
   const size_t n = plan->descriptor.length;
-#ifdef SIMD_SHORTS /* with these, the other families' log-softmax is quicker at both ends */
+#ifdef ES_SIMD_AVX2 /* where the other families' log-softmax is quicker at both ends */
   if (!keeps_terms(plan) && (n < 4 || n > 3 * PART)) return false;
 #endif
   return n < MAX_ROW_LENGTH;
