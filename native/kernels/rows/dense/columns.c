@@ -17,7 +17,8 @@ static bool is_plain(const es_plan *plan) {
  * a direct tile would have enough whole vectors. */
 static tiling shape_of(const es_plan *plan) {
   const es_descriptor *d = &plan->descriptor;
-  const bool is_whole = is_plain(plan) && d->inner >= 32 && d->inner % LANES == 0;
+  const bool is_whole =
+      is_plain(plan) && d->inner >= es_max(32, BUNDLE_LANES) && d->inner % LANES == 0;
   size_t wrap = 1;
   while (LANES > 1 && !finisher_of(plan)->scan && !is_whole &&
          2 * wrap * d->inner <= WRAPPED_LANES && 2 * wrap * WRAPPED_LINES <= d->length)
