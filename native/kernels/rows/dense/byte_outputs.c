@@ -3,11 +3,6 @@
  * working in place is safe. */
 #include "bytes.h"
 
-/* As stored. Less an entry, and wrapping, it gives the gap for signed and unsigned bytes alike. */
-INLINE uint8_t stored_maximum(const passes *p, const batch *b, size_t row) {
-  return (uint8_t)(b->maxima[row] + p->bytes.offset) ^ p->bytes.flip;
-}
-
 /* 8.8 fixed point for each value of a nibble. Fractions are offset by 128, since compares are
  * signed. */
 typedef struct nibble_steps {
@@ -29,7 +24,8 @@ void write_log_bytes(const passes *p, const batch *b, const real *log_sums, cons
   const size_t n = b->length, rows = b->rows;
   const vbytes output_flip = vb_set(p->output_flip);
   const real zero = p->output_zero + p->output_flip + 0.5f, scale = p->output_gain;
-  /* For a negative beta, one below the stored maximum gives each gap with its bits inverted. */
+  /* The stored maximum less an entry, and wrapping, gives its gap. For a negative beta, one below
+   * it gives each gap with its bits inverted. */
   const bool falling = p->bytes.flip & 1;
   nibble_steps high, low;
   for (size_t i = 0; i < 16; i += BYTES) {
@@ -80,6 +76,11 @@ void write_log_bytes(const passes *p, const batch *b, const real *log_sums, cons
  * fall slowly, the total is large. */
 #define MOST_PAGES 8
 #define LONG_ROW 512
+
+/* As stored. Less an entry, and wrapping, it gives the gap for signed and unsigned bytes alike. */
+INLINE uint8_t stored_maximum(const passes *p, const batch *b, size_t row) {
+  return (uint8_t)(b->maxima[row] + p->bytes.offset) ^ p->bytes.flip;
+}
 
 /* Looks up `count` vectors of gaps in the first `reach` steps, which are followed by zeros. */
 INLINE void look_up(size_t count, vpage first, const uint8_t *steps, size_t reach, vbytes maximum,
