@@ -65,7 +65,7 @@ def test_a_run_keeps_nothing_of_the_values_before_it(kind):
         np.testing.assert_array_equal(invoke(used, *m.feeds), invoke(fresh, *m.feeds), f"seed {seed}")
 
 
-def test_a_dynamic_input_changes_a_chains_shape_at_each_invoke():
+def test_a_dynamic_input_changes_a_chains_shape_at_each_invoke(capfd):
     graph, x = builder.ModelBuilder(), normal(96).astype("f")
     flat, shape = graph.input(es.TensorInfo((96,), "float32")), graph.input(es.TensorInfo((3,), "int32"))
     rows, scores = es.TensorInfo((None, None, 8), "float32"), es.TensorInfo((None, None, None), "float32")
@@ -73,6 +73,7 @@ def test_a_dynamic_input_changes_a_chains_shape_at_each_invoke():
     weights = graph.softmax(graph.node(builder.BATCH_MATMUL, [q, q], scores, [False, True]), scores)
     y = graph.node(builder.BATCH_MATMUL, [weights, q], rows, [False, False])
     ours = interpreter(graph.serialize([y]), {"all_nodes": True, "verbose": 1})
+    assert "fused: nodes" in capfd.readouterr().err
     for heads in 2, 2, 3, 12, 1, 2:
         q = x.reshape(heads, -1, 8)
         with counting(run=1):

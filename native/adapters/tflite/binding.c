@@ -42,17 +42,22 @@ static es_shape with_axis(es_shape shape, size_t size) {
   return shape;
 }
 
+/* Points `t` at the tensor's data, which may move between runs. Returns whether it has enough. */
+static bool find_data(const tfl_context *context, int index, es_strided *t) {
+  const tfl_tensor *tensor = &context->tensors[index];
+  const size_t elements = es_elements(&t->shape);
+  t->data = tensor->data;
+  return elements <= tensor->bytes / es_stored_size(t->info.type) && (t->data || !elements);
+}
+
 static const char *view_of(const tfl_context *context, int index, es_strided *t) {
   const tfl_tensor *tensor = &context->tensors[index];
   es_tensor_info info = es_info_of(tensor);
   es_shape shape;
   if (tensor->type == TFL_BOOL) info.type = ES_UINT8;
   es_shape_of(tensor, &shape);
-  *t = es_in_c_order(tensor->data, info, shape);
-  const bool is_whole = es_elements(&shape) <= tensor->bytes / es_stored_size(info.type);
-  return is_whole && (t->data || !es_elements(&shape))
-             ? NULL
-             : "a tensor has fewer bytes than its shape needs";
+  *t = es_in_c_order(NULL, info, shape);
+  return find_data(context, index, t) ? NULL : "a tensor has fewer bytes than its shape needs";
 }
 
 static const char *reshape(es_chain *chain, size_t operand, es_shape shape) {
@@ -109,8 +114,9 @@ static bool find_cuts(const es_path *path, const es_layout *l, const es_chain *c
   return true;
 }
 
-static const char *bind(const es_fusion *fusion, const es_layout *l, const tfl_context *context,
-                        es_chain *chain, es_strided *addends, es_strided *result) {
+static const char *bind_anew(const es_fusion *fusion, const es_layout *l,
+                             const tfl_context *context, es_chain *chain, es_strided *addends,
+                             es_strided *result) {
   const es_path *path = &fusion->paths[ES_SCORES];
   const char *failure = follow_result(fusion, l->product, context, result);
   for (size_t i = 0; !failure && i <= ES_V; i++)
@@ -160,13 +166,6 @@ static const char *bind(const es_fusion *fusion, const es_layout *l, const tfl_c
   return es_chain_own(chain, ES_Y, es_allocate(result->info, shape));
 }
 
-/* The interpreter may move a tensor between runs. */
-static bool find_data(const tfl_context *context, int index, es_strided *t) {
-  const tfl_tensor *tensor = &context->tensors[index];
-  t->data = tensor->data;
-  return t->data && es_elements(&t->shape) <= tensor->bytes / es_stored_size(t->info.type);
-}
-
 /* Working out the shapes takes as long as a short input's attention. */
 static bool bind_again(const es_fusion *fusion, const tfl_context *context, es_binding *b,
                        es_chain *chain) {
@@ -193,7 +192,7 @@ const char *es_bind_operands(const es_fusion *fusion, const tfl_context *context
   if (es_elements(&l.result) * es_stored_size(fusion->result_info.type) !=
       context->tensors[fusion->paths[ES_RESULT].tensor].bytes)
     return "its output has another size than its inputs give";
-  if ((failure = bind(fusion, &l, context, chain, b->addends, &b->result))) return failure;
+  if ((failure = bind_anew(fusion, &l, context, chain, b->addends, &b->result))) return failure;
   for (size_t i = 0; i < ES_CHAIN_OPERANDS; i++)
     if (chain->owned[i]) return NULL;
   for (size_t i = 0; i <= ES_V; i++) b->factors[i] = chain->operands[i];

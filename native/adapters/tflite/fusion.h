@@ -59,9 +59,9 @@ bool es_scale_saturates(const es_graph *graph, const es_step *step, int source);
 #define ES_CLASHING_ROWS "its reshapes group the rows of its scores in ways that share no axes"
 bool es_rows_clash(const es_fusion *fusion, const es_layout *layout);
 
-/* A chain's tensors as attention sees them. Start it as zeros, and again when the shapes change. */
+/* A chain's tensors as attention sees them. Start it as zeros. */
 typedef struct es_binding {
-  bool is_reusable; /* since it needed no copy */
+  bool is_reusable; /* since it needed no copy; clear it when the shapes change */
   es_strided factors[ES_V + 1], product;
   es_strided addends[ES_MAX_STEPS]; /* the tensor of each step of the scores that has one */
   es_strided result;

@@ -16,7 +16,7 @@ static inline bool has_one_row_of_addends(const key_head *h) {
 }
 
 /* Rows of a block's addends: one for each lane of a tile, one for all, or none if there are none.
- * A row's last vector ends in -inf. */
+ * Lanes past the last key, in its vector, are -inf. */
 typedef struct addend_rows {
   const real *data;
   size_t pitch, count;

@@ -135,8 +135,10 @@ INLINE void encode_as(es_type type, const real *row, size_t depth, void *to) {
     v_store_bundle_as(type, to, i, v);
   }
   for (; i + LANES <= depth; i += LANES) v_store_as(type, to, i, v_load(row + i));
-  if (i && i < depth) v_store_as(type, to, depth - LANES, v_load(row + depth - LANES));
-  for (i = 0; depth < LANES && i < depth; i++) store_as(type, to, i, row[i]);
+  if (i && i < depth)
+    v_store_as(type, to, depth - LANES, v_load(row + depth - LANES));
+  else
+    for (; i < depth; i++) store_as(type, to, i, row[i]);
 }
 
 void write_result(const key_head *h, size_t query, const real *row) {

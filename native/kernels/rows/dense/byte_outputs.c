@@ -37,9 +37,7 @@ void write_log_bytes(const passes *p, const batch *b, const real *log_sums, cons
   }
   uint32_t starts[MAX_BATCH], origins[MAX_BATCH]; /* in their low bits */
   EACH_VECTOR (r, rows) {
-    const vreal steps = v_fma(v_load(log_sums + r), v_set(-scale), v_set(zero));
-    const vbits start = v_bits(v_fma(v_max(steps, v_set(0)), v_set(256), v_set(ROUNDER)));
-    v_store(starts + r, v_from_bits(start ^ 128));
+    v_store(starts + r, v_from_bits(log_starts(v_load(log_sums + r), scale, zero) ^ 128));
     const vbits maxima = v_bits(v_load(b->maxima + r) + v_set(p->bytes.offset + ROUNDER));
     v_store(origins + r, v_from_bits((maxima ^ p->bytes.flip) - (uint32_t)falling));
   }

@@ -109,13 +109,12 @@ INLINE void normalise(bool log, const constants *s, vbytes output_flip, uint8_t 
     }
     return;
   }
-  /* Each row's start for `log_softmax_steps`, as the low 16 bits of a rounded real. */
+  /* Each row's start for `log_softmax_steps`. */
   vreal wholes[BUNDLE];
   uint8_t whole[BYTES], fraction[BYTES];
   EACH (u, BUNDLE) {
-    const vreal steps =
-        v_fma(v_log1p(sums[u] - v_set(1)), v_set(-s->output_gain), v_set(s->output_zero + 0.5f));
-    const vbits start = v_bits(v_fma(v_max(steps, v_set(0)), v_set(256), v_set(ROUNDER)));
+    const vbits start =
+        log_starts(v_log1p(sums[u] - v_set(1)), s->output_gain, s->output_zero + 0.5f);
     wholes[u] = v_from_counts(start >> 8 & 255);
     v[u] = v_from_counts(start & 255);
   }

@@ -42,6 +42,13 @@ INLINE vbytes repeated_bytes(size_t length) {
   return vb_greater_signed(vb_set(-length % BYTES), byte_numbers());
 }
 
+/* Log-softmax of each row's maximum, in 8.8 steps above the lowest: the low 16 bits of a rounded
+ * real. `zero` is the steps of a result of 0, plus a half. */
+INLINE vbits log_starts(vreal log_sums, real output_gain, real zero) {
+  const vreal steps = v_fma(log_sums, v_set(-output_gain), v_set(zero));
+  return v_bits(v_fma(v_max(steps, v_set(0)), v_set(256), v_set(ROUNDER)));
+}
+
 /* From 8 bits to 8 bits, without leaving them. */
 #define write_log_bytes ES_NAME(write_log_bytes)
 write_fn write_log_bytes;
